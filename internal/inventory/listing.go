@@ -1,0 +1,148 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+const (
+	// fewestMisses is how many different instances make a listing worthwhile.
+	fewestMisses = 10
+	// instancesPerCall prices a listing, so a large account needs more misses.
+	instancesPerCall = 500
+
+	listTimeout        = 5 * time.Minute
+	restAfterFailure   = time.Minute
+	restAfterForbidden = 10 * time.Minute
+)
+
+// listing decides when to list. Inventory.mu guards it.
+type listing struct {
+	misses    map[Key]time.Time // since the last listing
+	running   chan struct{}     // closed when the listing in flight ends
+	endedAt   time.Time
+	restUntil time.Time
+	size      int // instances in the last listing
+	futile    int // listings in a row that answered few of their misses
+}
+
+func (l *listing) price() int {
+	return max(fewestMisses, l.size/instancesPerCall)
+}
+
+// listIfWorthwhile records a miss, and waits for a listing if one is due or
+// running. A listing that fails is no error: single reads go on.
+func (inv *Inventory) listIfWorthwhile(ctx context.Context, keys []Key, crowd func() int) error {
+	done := inv.joinListing(ctx, keys, crowd)
+	if done == nil {
+		return nil
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (inv *Inventory) joinListing(ctx context.Context, keys []Key, crowd func() int) <-chan struct{} {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	l, now := &inv.listing, inv.clock.Now()
+	if inv.lister == nil || now.Before(l.restUntil) {
+		return nil
+	}
+	if l.running != nil {
+		return l.running
+	}
+	if _, ok := inv.store.find(keys, now, inv.maxAge); ok {
+		return nil // a listing ended since the caller looked
+	}
+
+	maps.DeleteFunc(l.misses, func(_ Key, at time.Time) bool { return now.Sub(at) >= inv.maxAge })
+	l.misses[keys[0]] = now
+	piledUp := len(l.misses) >= l.price()<<l.futile
+	if piledUp || crowd != nil && now.Sub(l.endedAt) >= inv.maxAge && crowd() >= l.price() {
+		l.running = make(chan struct{})
+		// Others wait for this listing, so it outlives the caller who starts it.
+		go inv.list(context.WithoutCancel(ctx), now)
+	}
+	return l.running
+}
+
+func (inv *Inventory) list(ctx context.Context, began time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	instances, err := inv.lister.ListInstances(ctx)
+
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	l, now := &inv.listing, inv.clock.Now()
+	if err == nil {
+		inv.absorb(instances, began, now)
+		inv.judge(now)
+		l.endedAt, l.size = now, len(instances)
+	} else {
+		rest := restAfterFailure
+		if errors.Is(err, driver.ErrForbidden) {
+			rest = restAfterForbidden
+		}
+		l.restUntil = now.Add(rest)
+		klog.FromContext(ctx).Error(err, "Listing instances failed; reading them one at a time", "for", rest)
+	}
+	clear(l.misses)
+	close(l.running)
+	l.running = nil
+}
+
+func (inv *Inventory) absorb(instances []driver.Instance, began, now time.Time) {
+	inv.store.prune(now, inv.retention())
+	const ambiguous = Key("")
+	owners := map[Key]Key{}
+	for _, instance := range instances {
+		id, err := inv.idKey(instance.ProviderID)
+		if err != nil {
+			continue // a single read reports it to whoever asks
+		}
+		inv.store.put(id, record{at: now, instance: &instance}, began)
+		if instance.State == driver.Terminated {
+			continue
+		}
+		for _, alias := range AliasKeys(instance) {
+			if owner, taken := owners[alias]; taken && owner != id {
+				owners[alias] = ambiguous
+			} else {
+				owners[alias] = id
+			}
+		}
+	}
+	for alias, id := range owners {
+		if id == ambiguous {
+			delete(inv.store.records, alias) // the driver's single read decides
+		} else {
+			inv.store.put(alias, record{at: now, id: id}, began)
+		}
+	}
+}
+
+// judge doubles the misses needed after a listing that answered few of them,
+// as when the Nodes asked about are outside what the driver lists.
+func (inv *Inventory) judge(now time.Time) {
+	l, answered := &inv.listing, 0
+	for key := range l.misses {
+		if r, ok := inv.store.find([]Key{key}, now, inv.maxAge); ok && !r.absent() && r.at.Equal(now) {
+			answered++
+		}
+	}
+	if 2*answered >= len(l.misses) {
+		l.futile = 0
+	} else {
+		l.futile = min(l.futile+1, 10)
+	}
+}

@@ -1,0 +1,179 @@
+// Package transport is the HTTP layer under every cloud SDK.
+package transport
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/cloudkeel/cloudkeel/internal/metrics"
+	"github.com/cloudkeel/cloudkeel/internal/wait"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+const (
+	// callVerbosity is the log level of a call's start and end lines.
+	callVerbosity = 5
+	// errorBodyPeek is how much of an error reply a driver gets to classify.
+	errorBodyPeek = 16 << 10
+)
+
+// Layer holds what all of one provider's transports share.
+type Layer struct {
+	Provider        string
+	Clock           clock.Clock
+	Limiter         *rate.Limiter
+	Timeout         time.Duration
+	LongPollTimeout time.Duration
+}
+
+// For returns a transport for one API.
+func (l Layer) For(api driver.API) http.RoundTripper {
+	if api.Base == nil {
+		api.Base = http.DefaultTransport
+	}
+	if api.Operation == nil {
+		api.Operation = func(req *http.Request) string { return req.Method }
+	}
+	return &transport{Layer: l, api: api, pause: pause{clock: l.Clock}}
+}
+
+type transport struct {
+	Layer
+	api   driver.API
+	pause pause
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	operation := t.api.Operation(req)
+	for attempt := 0; ; attempt++ {
+		if err := t.waitForTurn(req.Context()); err != nil {
+			if req.Body != nil {
+				_ = req.Body.Close() // a RoundTripper owns the body
+			}
+			return nil, fmt.Errorf("waiting to call %s: %w", operation, err)
+		}
+		resp, call, err := t.send(req, operation)
+		if attempt >= t.api.Retries || !safeToRepeat(req, call) {
+			return resp, err
+		}
+		if resp != nil {
+			_ = resp.Body.Close() // the next attempt's reply replaces it
+		}
+		if !call.Throttled { // the shared pause covers throttling
+			if err := wait.For(req.Context(), t.Clock, backoff(attempt)); err != nil {
+				return nil, err
+			}
+		}
+		if req, err = rewind(req); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (t *transport) waitForTurn(ctx context.Context) error {
+	now := t.Clock.Now()
+	reservation := t.Limiter.ReserveN(now, 1)
+	if err := wait.For(ctx, t.Clock, reservation.DelayFrom(now)); err != nil {
+		reservation.CancelAt(t.Clock.Now())
+		return err
+	}
+	return t.pause.wait(ctx)
+}
+
+func (t *transport) send(req *http.Request, operation string) (*http.Response, driver.Call, error) {
+	timeout := t.Timeout
+	if t.api.LongPoll != nil && t.api.LongPoll(req) {
+		timeout = t.LongPollTimeout
+	}
+	ctx, cancel := context.WithTimeout(req.Context(), timeout)
+	log := klog.FromContext(ctx).V(callVerbosity)
+	log.Info("Cloud call started", "provider", t.Provider, "operation", operation)
+
+	start := t.Clock.Now()
+	resp, err := t.api.Base.RoundTrip(req.WithContext(ctx))
+	call := driver.Call{Operation: operation, Duration: t.Clock.Since(start)}
+	if err != nil {
+		cancel()
+	} else {
+		call.Status = resp.StatusCode
+		call.Throttled = t.throttled(resp)
+		resp.Body = body{resp.Body, cancelOnClose{resp.Body, cancel}}
+		t.pause.observe(start, call.Throttled, resp.Header)
+	}
+
+	log.Info("Cloud call ended", "provider", t.Provider, "operation", operation,
+		"status", call.Status, "result", result(call), "duration", call.Duration)
+	metrics.CloudRequests.WithLabelValues(t.Provider, operation, result(call)).Inc()
+	metrics.CloudRequestDuration.WithLabelValues(t.Provider, operation).Observe(call.Duration.Seconds())
+	if t.api.Observe != nil {
+		t.api.Observe(call)
+	}
+	return resp, call, err
+}
+
+func (t *transport) throttled(resp *http.Response) bool {
+	if resp.StatusCode == http.StatusTooManyRequests {
+		return true
+	}
+	if resp.StatusCode < http.StatusBadRequest || t.api.Throttled == nil {
+		return false
+	}
+	start, _ := io.ReadAll(io.LimitReader(resp.Body, errorBodyPeek)) // the SDK meets the same error as it reads on
+	resp.Body = body{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
+	return t.api.Throttled(resp.StatusCode, start)
+}
+
+func result(call driver.Call) string {
+	switch {
+	case call.Throttled:
+		return "throttled"
+	case call.Status == 0:
+		return "no_reply"
+	case call.Status >= http.StatusInternalServerError:
+		return "server_error"
+	case call.Status >= http.StatusBadRequest:
+		return "client_error"
+	}
+	return "success"
+}
+
+// safeToRepeat never repeats a write that may have happened.
+func safeToRepeat(req *http.Request, call driver.Call) bool {
+	rewindable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
+	failed := call.Status == 0 || call.Status >= http.StatusInternalServerError
+	return rewindable && (call.Throttled || failed && req.Method == http.MethodGet)
+}
+
+func rewind(req *http.Request) (*http.Request, error) {
+	if req.GetBody == nil {
+		return req, nil
+	}
+	again := req.Clone(req.Context())
+	var err error
+	again.Body, err = req.GetBody()
+	return again, err
+}
+
+type body struct {
+	io.Reader
+	io.Closer
+}
+
+// cancelOnClose keeps the timeout running while the caller reads the body.
+type cancelOnClose struct {
+	io.Closer
+	cancel context.CancelFunc
+}
+
+func (c cancelOnClose) Close() error {
+	defer c.cancel()
+	return c.Closer.Close()
+}

@@ -1,0 +1,34 @@
+package providers
+
+import (
+	"slices"
+
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+// implemented returns the capabilities that d's type has.
+func implemented(d driver.Driver) []driver.Capability {
+	capabilities := []driver.Capability{driver.Instances}
+	if _, ok := d.(driver.Lister); ok {
+		capabilities = append(capabilities, driver.Listing)
+	}
+	if _, ok := d.(driver.LocalIdentifier); ok {
+		capabilities = append(capabilities, driver.LocalInstance)
+	}
+	if _, ok := d.(driver.LoadBalancerPlanner); ok {
+		capabilities = append(capabilities, driver.LoadBalancers)
+	}
+	if _, ok := d.(driver.Router); ok {
+		capabilities = append(capabilities, driver.Routes)
+	}
+	return capabilities
+}
+
+// Supports reports whether the driver has a capability and its config leaves
+// it on.
+func (c *Cloud) Supports(capability driver.Capability) bool {
+	if switchable, ok := c.driver.(driver.Switchable); ok && switchable.Disabled(capability) {
+		return false
+	}
+	return slices.Contains(implemented(c.driver), capability)
+}
