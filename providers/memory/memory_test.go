@@ -1,0 +1,12 @@
+package memory_test
+
+import (
+	"testing"
+
+	"github.com/cloudkeel/cloudkeel/providers/drivertest"
+	"github.com/cloudkeel/cloudkeel/providers/memory/memorytest"
+)
+
+func TestConformance(t *testing.T) {
+	drivertest.Run(t, drivertest.Suite{NewHarness: func(*testing.T) drivertest.Harness { return &memorytest.Harness{} }})
+}
