@@ -1,0 +1,4 @@
+// Package all registers every simulator, one to a file.
+package all
+
+import _ "github.com/cloudkeel/cloudkeel/internal/sim/aws" // registers "aws"

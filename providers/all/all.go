@@ -1,0 +1,6 @@
+// Package all registers every provider. Import it for that effect.
+package all
+
+import (
+	_ "github.com/cloudkeel/cloudkeel/providers/aws" // registers "aws"
+)

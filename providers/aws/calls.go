@@ -1,0 +1,84 @@
+package aws
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+// instrument returns copies of clients that go through the core's HTTP layer
+// and return callErrors. Retries stay with the SDK.
+func instrument(clients Clients, env driver.Env) Clients {
+	layer := func(service string, base smithyhttp.ClientDo) smithyhttp.ClientDoFunc {
+		return env.Transport(driver.API{
+			Base: roundTripper(base.Do),
+			Operation: func(req *http.Request) string {
+				return service + "/" + middleware.GetOperationName(req.Context())
+			},
+			Throttled: throttled,
+			Observe:   observe,
+		}).RoundTrip
+	}
+	clients.EC2 = ec2.New(clients.EC2.Options(), ec2.WithAPIOptions(wrapErrors),
+		func(o *ec2.Options) { o.HTTPClient = layer(ec2.ServiceID, o.HTTPClient) })
+	clients.ELB = elb.New(clients.ELB.Options(), elb.WithAPIOptions(wrapErrors),
+		func(o *elb.Options) { o.HTTPClient = layer(elb.ServiceID, o.HTTPClient) })
+	clients.ELBv2 = elbv2.New(clients.ELBv2.Options(), elbv2.WithAPIOptions(wrapErrors),
+		func(o *elbv2.Options) { o.HTTPClient = layer(elbv2.ServiceID, o.HTTPClient) })
+	return clients
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// throttled finds a throttling code in an XML error reply.
+func throttled(_ int, body []byte) bool {
+	_, rest, _ := bytes.Cut(body, []byte("<Code>"))
+	code, _, _ := bytes.Cut(rest, []byte("</Code>"))
+	_, known := retry.DefaultThrottleErrorCodes[string(code)]
+	return known
+}
+
+func wrapErrors(stack *middleware.Stack) error {
+	wrap := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleInitialize(ctx, in)
+		if err != nil {
+			attempts, _ := retry.GetAttemptResults(metadata)
+			err = newCallError(err, attempts.Results)
+		}
+		return out, metadata, err
+	}
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("cloudkeel/errors", wrap), middleware.Before)
+}
+
+// pager is any of the SDK's paginators.
+type pager[Page, Options any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*Options)) (Page, error)
+}
+
+// collect returns the items of every page, or none if a page fails.
+func collect[Page, Options, Item any](ctx context.Context, pages pager[Page, Options], items func(Page) []Item) ([]Item, error) {
+	var all []Item
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items(page)...)
+	}
+	return all, nil
+}
+
+// discard keeps only the error of a call whose reply says nothing.
+func discard[T any](_ T, err error) error { return err }

@@ -1,0 +1,30 @@
+package aws
+
+import (
+	"testing"
+
+	awssim "github.com/cloudkeel/cloudkeel/internal/sim/aws"
+	"github.com/cloudkeel/cloudkeel/providers/drivertest"
+)
+
+func TestConformance(t *testing.T) {
+	// Everything here must work under upstream's published IAM policy.
+	under := func(settings ...string) func(*testing.T) drivertest.Harness {
+		return func(t *testing.T) drivertest.Harness {
+			server, harness := startSimulator(t, settings...)
+			server.Kit().Inject(awssim.UpstreamPolicy)
+			return harness
+		}
+	}
+	nlb := awssim.Annotate("type=nlb")
+	drivertest.Run(t, drivertest.Suite{
+		NewHarness:   under(),
+		MalformedIDs: []string{"aws:///us-east-1a/", "aws:///us-east-1a/vol-0123", "aws:///us-east-1a/i-", "aws:///us-east-1a/i-*", "aws:///eu-west-1a/i-0123456789abcdef0"},
+		Variants: []drivertest.Variant{
+			{Name: "Classic"},
+			{Name: "ClassicWithSharedGroup", NewHarness: under("ElbSecurityGroup = " + awssim.SharedGroup), IgnoresSourceRanges: true},
+			{Name: "NLB", Prepare: nlb},
+			{Name: "NLBWithGroupAndSharedProbe", Prepare: nlb, NewHarness: under("NLBSecurityGroupMode = Managed", sharedProbes)},
+		},
+	})
+}
