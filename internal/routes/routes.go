@@ -70,11 +70,15 @@ func (t *Table) CreateRoute(ctx context.Context, clusterName, nameHint string, r
 		if instance.State == driver.Terminated {
 			return fmt.Errorf("the instance of Node %s is terminated", route.TargetNode)
 		}
-		return t.Gate.Do(ctx, func(ctx context.Context) error {
+		err = t.Gate.Do(ctx, func(ctx context.Context) error {
 			return t.Router.CreateRoute(ctx, driver.RouteRequest{
 				ClusterName: clusterName, NameHint: nameHint, Destination: destination, Target: target, Instance: instance,
 			})
 		})
+		if errors.Is(err, driver.ErrRejected) {
+			t.Inventory.Forget(target) // it may have changed since it was read
+		}
+		return err
 	})
 }
 

@@ -43,8 +43,19 @@ type Definition struct {
 	// Name is the provider's.
 	Name  string
 	Start func() (Cloud, error)
+	Features
 	// Scenarios are what the takeover check builds.
 	Scenarios []Scenario
+	// PeerFlags are further flags that upstream's manager needs.
+	PeerFlags []string
+	// PeerLeaks, if set, recognises resources that upstream leaves behind even
+	// when it made them itself.
+	PeerLeaks func(resource string) bool
+}
+
+// Features says what the cloud has besides instances.
+type Features struct {
+	LoadBalancers, Routes bool
 }
 
 // Scenario is a cluster under one config.

@@ -40,6 +40,9 @@ func (c *cloud) Routes(ctx context.Context, clusterName string) ([]driver.Route,
 
 // CreateRoute implements driver.Router.
 func (c *cloud) CreateRoute(ctx context.Context, req driver.RouteRequest) error {
+	if req.Instance.State == driver.Stopped {
+		return fmt.Errorf("instance %s is stopped, so a route to it would be a blackhole", idOf(req.Instance))
+	}
 	tableID, err := c.podRouteTableID(ctx)
 	if err != nil {
 		return err

@@ -29,7 +29,12 @@ const (
 )
 
 func init() {
-	sim.Register(sim.Definition{Name: "aws", Start: func() (sim.Cloud, error) { return Start(), nil }, Scenarios: scenarios()})
+	sim.Register(sim.Definition{
+		Name:      "aws",
+		Start:     func() (sim.Cloud, error) { return Start(), nil },
+		Features:  sim.Features{LoadBalancers: true, Routes: true},
+		Scenarios: scenarios(),
+	})
 }
 
 type handler func(*State, params) element

@@ -1,0 +1,66 @@
+CLOUD ?= aws
+BIN := $(CURDIR)/bin
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
+LAB = $(BIN)/lab -cloud=$(CLOUD) -ccm=$(BIN)/ccm
+
+ifdef KUBEBUILDER_ASSETS
+CONTROL_PLANE :=
+else
+CONTROL_PLANE := $(BIN)/kube-apiserver $(BIN)/etcd
+endif
+
+.DEFAULT_GOAL := help
+.PHONY: help build tools demo sim test test-moto takeover lint docs lab
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/ccm
+	@echo "Building bin/ccm (the first time, the cloud SDKs take several minutes)"
+	@go build -ldflags '-X github.com/cloudkeel/cloudkeel/ccm/app.version=$(VERSION)' -o $(BIN)/ccm ./ccm
+
+tools: $(CONTROL_PLANE) ## Build kube-apiserver and etcd into bin/, unless KUBEBUILDER_ASSETS is set
+
+demo: tools build lab ## Run ccm on a real control plane and a simulated cloud [CLOUD=aws] [KEEP=1]
+	@$(LAB) $(if $(filter-out 0,$(KEEP)),-keep) demo
+
+sim: lab ## Run one simulator alone and print how to reach it [CLOUD=aws]
+	@$(LAB) sim
+
+test: tools ## Run the tests, with the race detector
+	go test -race -count=1 -timeout=40m ./...
+
+test-moto: ## Run the AWS provider against moto [MOTO=path/to/moto_server]
+	MOTO='$(MOTO)' go test -race -count=1 -tags=moto -run=Moto ./providers/aws
+
+takeover: tools build lab ## Take over from upstream's manager and hand back: CLOUD=name PEER=binary [RECORD=1]
+	@$(LAB) -peer='$(PEER)' $(if $(filter-out 0,$(RECORD)),-record) takeover
+
+lint: $(GOLANGCI_LINT) ## Check formatting, go.mod, go vet and golangci-lint
+	@unformatted=$$(gofmt -l ccm examples internal providers); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go -C internal/tools mod tidy -diff
+	go vet -tags=moto ./...
+	$(GOLANGCI_LINT) run
+
+docs: ## Regenerate the annotation tables in docs/
+	UPDATE_DOCS=1 go test -count=1 -run=AnnotationReference ./...
+
+lab:
+	@echo "Building the simulators"
+	@go build -o $(BIN)/lab ./internal/cmd/lab
+
+$(BIN)/kube-apiserver: internal/tools/go.mod
+	@echo "Building kube-apiserver from its Go module (once; about 7 minutes on two cores)"
+	@go -C internal/tools build -o $@ k8s.io/kubernetes/cmd/kube-apiserver && touch $@
+
+$(BIN)/etcd: internal/tools/go.mod
+	@echo "Building etcd from its Go module (once)"
+	@go -C internal/tools build -o $@ go.etcd.io/etcd/server/v3 && touch $@
+
+$(GOLANGCI_LINT):
+	@echo "Building golangci-lint (once)"
+	@GOBIN=$(BIN) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	@mv $(BIN)/golangci-lint $@

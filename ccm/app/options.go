@@ -1,0 +1,176 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	stockapp "k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/names"
+	stockoptions "k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/cli/globalflag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+
+	"github.com/cloudkeel/cloudkeel/providers"
+)
+
+// options holds every flag: the framework's, the core's and the command's own.
+type options struct {
+	stock           *stockoptions.CloudControllerManagerOptions
+	logs            *logs.Options
+	core            providers.Settings
+	shutdownTimeout time.Duration
+	helpAll         bool
+	version         string
+
+	sections cliflag.NamedFlagSets
+}
+
+func newOptions() (*options, error) {
+	stock, err := stockoptions.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, err
+	}
+	// The stock defaults initialise under seven Nodes a second.
+	stock.NodeController.ConcurrentNodeSyncs = 16
+	stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 16
+	stock.ServiceController.ConcurrentServiceSyncs = 8
+	stock.Generic.ClientConnection.QPS, stock.Generic.ClientConnection.Burst = 200, 400
+
+	core := providers.DefaultSettings()
+	core.Drift = providers.DriftRepair
+	return &options{stock: stock, logs: logs.NewOptions(), core: core}, nil
+}
+
+func controllerNames() []string {
+	return stockapp.ControllerNames(stockapp.DefaultInitFuncConstructors)
+}
+
+func providerNames() []string {
+	var all []string
+	for _, p := range providers.Registered() {
+		all = append(all, p.Name)
+	}
+	return all
+}
+
+func (o *options) addFlags(cmd *cobra.Command) {
+	o.sections = o.stock.Flags(controllerNames(), nil, names.CCMControllerAliases(), nil, nil)
+
+	own := o.sections.FlagSet("cloudkeel")
+	o.core.AddFlags(own)
+	own.DurationVar(&o.shutdownTimeout, "shutdown-timeout", 25*time.Second,
+		"How long running cloud writes may take to end after SIGTERM. Keep it below the pod's grace period.")
+
+	global := o.sections.FlagSet("global")
+	global.BoolVar(&o.helpAll, "help-all", false, "List every flag.")
+	global.StringVar(&o.version, "version", "", "Print the version.")
+	global.Lookup("version").NoOptDefVal = "true"
+	logsapi.AddFlags(o.logs, global)
+	globalflag.AddGlobalFlags(global, cmd.Name(), logs.SkipLoggingConfigurationFlags())
+
+	flags := cmd.Flags()
+	flags.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	for _, section := range o.sections.FlagSets {
+		flags.AddFlagSet(section)
+	}
+	// Known only so that they can be refused with a reason.
+	for _, p := range providers.Registered() {
+		for _, refused := range p.RefusedFlags {
+			if flags.Lookup(refused.Name) == nil {
+				flags.AddFlag(&pflag.Flag{Name: refused.Name, Value: new(refusedValue), NoOptDefVal: "true", Hidden: true})
+			}
+		}
+	}
+	// A refused flag takes no separate value, so its value shows up as an argument.
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if err := o.checkRefusedFlags(flags); err != nil {
+			return err
+		}
+		return cobra.NoArgs(cmd, args)
+	}
+}
+
+type refusedValue string
+
+func (v *refusedValue) Set(value string) error { *v = refusedValue(value); return nil }
+func (v *refusedValue) String() string         { return string(*v) }
+func (v *refusedValue) Type() string           { return "refused" }
+
+// checkRefusedFlags lets a flag pass that is set to false, which asks for nothing.
+func (o *options) checkRefusedFlags(flags *pflag.FlagSet) error {
+	var errs []error
+	for _, p := range providers.Registered() {
+		for _, refused := range p.RefusedFlags {
+			flag := flags.Lookup(refused.Name)
+			_, unknownHere := flag.Value.(*refusedValue)
+			if flag.Changed && flag.Value.String() != "false" && (unknownHere || p.Name == o.providerName()) {
+				errs = append(errs, fmt.Errorf("--%s (provider %s): %s", refused.Name, p.Name, refused.Reason))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (o *options) providerName() string {
+	return o.stock.KubeCloudShared.CloudProvider.Name
+}
+
+// complete checks the flags before anything is started, and derives what
+// follows from them.
+func (o *options) complete() error {
+	if o.providerName() == "" {
+		return fmt.Errorf("--cloud-provider is required; the known ones are: %s", strings.Join(providerNames(), ", "))
+	}
+	provider, err := providers.Lookup(o.providerName())
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, refused := range provider.RefusedControllers {
+		if slices.Contains(o.stock.Generic.Controllers, refused.Name) {
+			errs = append(errs, fmt.Errorf("--controllers=%s: %s", refused.Name, refused.Reason))
+		}
+		o.stock.Generic.Controllers = slices.DeleteFunc(o.stock.Generic.Controllers, func(name string) bool {
+			return strings.TrimPrefix(name, "-") == refused.Name
+		})
+	}
+	// The framework accepts 0 workers, and then does nothing.
+	if o.stock.NodeController.ConcurrentNodeSyncs < 1 {
+		errs = append(errs, errors.New("--concurrent-node-syncs must be at least 1"))
+	}
+	if o.stock.ServiceController.ConcurrentServiceSyncs < 1 {
+		errs = append(errs, errors.New("--concurrent-service-syncs must be at least 1"))
+	}
+	if o.shutdownTimeout <= 0 {
+		errs = append(errs, errors.New("--shutdown-timeout must be above 0"))
+	}
+	return errors.Join(append(errs, o.completeRoutes(), o.stock.Validate(controllerNames(), nil, names.CCMControllerAliases(), nil, nil))...)
+}
+
+func (o *options) completeRoutes() error {
+	shared := o.stock.KubeCloudShared
+	if !shared.ConfigureCloudRoutes || strings.TrimSpace(shared.ClusterCIDR) == "" {
+		return nil
+	}
+	var spellings []string
+	for text := range strings.SplitSeq(shared.ClusterCIDR, ",") {
+		cidr, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return fmt.Errorf("--cluster-cidr: %q is not a range such as 10.244.0.0/16", text)
+		}
+		if slices.ContainsFunc(o.core.ClusterCIDRs, func(other netip.Prefix) bool { return other.Addr().Is4() == cidr.Addr().Is4() }) {
+			return errors.New("--cluster-cidr: want at most one IPv4 and one IPv6 range")
+		}
+		o.core.ClusterCIDRs, spellings = append(o.core.ClusterCIDRs, cidr.Masked()), append(spellings, cidr.String())
+	}
+	shared.ClusterCIDR = strings.Join(spellings, ",")
+	return nil
+}

@@ -1,0 +1,97 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/wait"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/cloud-provider/names"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/cloudkeel/cloudkeel/providers"
+	"github.com/cloudkeel/cloudkeel/providers/config"
+)
+
+const (
+	apiServerPoll    = time.Second
+	apiServerTimeout = 10 * time.Second
+	// pollsPerLogLine keeps a long wait from filling the log.
+	pollsPerLogLine = 15
+)
+
+// run stands in for the framework's own, which exits the process on errors and
+// can neither drain writes nor give the lease up.
+func run(ctx context.Context, opts *options, flags *pflag.FlagSet) error {
+	if err := opts.complete(); err != nil {
+		return err
+	}
+	logs.InitLogs()
+	if err := logsapi.ValidateAndApply(opts.logs, utilfeature.DefaultFeatureGate); err != nil {
+		return err
+	}
+	cliflag.PrintFlags(flags)
+	klog.InfoS("Starting", "version", buildVersion(), "provider", opts.providerName())
+	if shared := opts.stock.KubeCloudShared; shared.ConfigureCloudRoutes && len(opts.core.ClusterCIDRs) == 0 {
+		klog.InfoS("Routes are off, because --cluster-cidr is not set")
+		shared.ConfigureCloudRoutes = false
+	}
+
+	// The provider comes first, so that a bad config does not wait for a cluster.
+	file, err := config.Load(opts.stock.KubeCloudShared.CloudProvider.CloudConfigFile)
+	if err != nil {
+		return err
+	}
+	cloud, err := providers.Open(ctx, opts.providerName(), file, providers.WithSettings(opts.core))
+	if err != nil {
+		return err
+	}
+	if err := waitForAPIServer(ctx, opts); err != nil || ctx.Err() != nil {
+		return err
+	}
+
+	stock, err := opts.stock.Config(controllerNames(), nil, names.CCMControllerAliases(), nil, nil)
+	if err != nil {
+		return err
+	}
+	m := newManager(stock.Complete(), cloud, opts.shutdownTimeout)
+	stock.EventBroadcaster.StartStructuredLogging(0)
+	stock.EventBroadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: stock.Client.CoreV1().Events("")})
+	defer stock.EventBroadcaster.Shutdown()
+	return m.run(ctx)
+}
+
+// waitForAPIServer returns once the API server is healthy or ctx has ended.
+func waitForAPIServer(ctx context.Context, opts *options) error {
+	restConfig, err := clientcmd.BuildConfigFromFlags(opts.stock.Master, opts.stock.Generic.ClientConnection.Kubeconfig)
+	if err != nil {
+		return fmt.Errorf("finding the API server (outside a pod, set --kubeconfig): %w", err)
+	}
+	client, err := kubernetes.NewForConfig(restConfig)
+	if err != nil {
+		return err
+	}
+	awaitHealthy(ctx, client)
+	return nil
+}
+
+func awaitHealthy(ctx context.Context, client kubernetes.Interface) {
+	polls := 0
+	// The only error is the context's, which callers look at themselves.
+	_ = wait.PollUntilContextCancel(ctx, apiServerPoll, true, func(ctx context.Context) (bool, error) {
+		_, err := client.Discovery().RESTClient().Get().AbsPath("/healthz").Timeout(apiServerTimeout).DoRaw(ctx)
+		if err != nil && polls%pollsPerLogLine == 0 {
+			klog.InfoS("Waiting for a healthy API server", "reason", err)
+		}
+		polls++
+		return err == nil, nil
+	})
+}

@@ -1,6 +1,0 @@
-// Package all registers every provider. Import it for that effect.
-package all
-
-import (
-	_ "github.com/cloudkeel/cloudkeel/providers/aws" // registers "aws"
-)
