@@ -140,12 +140,3 @@ func optional[T comparable](value T) *T {
 	}
 	return &value
 }
-
-// convert maps a slice, mostly to or from the SDK's types.
-func convert[From, To any](items []From, f func(From) To) []To {
-	var converted []To
-	for _, item := range items {
-		converted = append(converted, f(item))
-	}
-	return converted
-}

@@ -7,6 +7,8 @@ import (
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 const elbPageSize = 400
@@ -71,7 +73,7 @@ func (c *cloud) findClassic(ctx context.Context, name string) (*classic, error) 
 func (c *cloud) listClassics(ctx context.Context) ([]classic, error) {
 	pages := elb.NewDescribeLoadBalancersPaginator(c.ELB, &elb.DescribeLoadBalancersInput{PageSize: new(int32(elbPageSize))})
 	return collect(ctx, pages, func(page *elb.DescribeLoadBalancersOutput) []classic {
-		return convert(page.LoadBalancerDescriptions, classicOf)
+		return slicesx.Map(page.LoadBalancerDescriptions, classicOf)
 	})
 }
 
@@ -81,7 +83,7 @@ func classicOf(d elbtypes.LoadBalancerDescription) classic {
 	lb := classic{
 		name: deref(d.LoadBalancerName), hostname: deref(d.DNSName), internal: deref(d.Scheme) == scheme(true),
 		subnets: d.Subnets, groups: d.SecurityGroups,
-		instances: convert(d.Instances, func(i elbtypes.Instance) string { return deref(i.InstanceId) }),
+		instances: slicesx.Map(d.Instances, func(i elbtypes.Instance) string { return deref(i.InstanceId) }),
 		health: classicHealth{
 			target:   strings.ToUpper(protocol) + ":" + rest,
 			interval: deref(h.Interval), timeout: deref(h.Timeout), healthy: deref(h.HealthyThreshold), unhealthy: deref(h.UnhealthyThreshold),
@@ -124,7 +126,7 @@ func (c *cloud) readClassicTags(ctx context.Context, name string) (tags, error) 
 	if err != nil {
 		return nil, err
 	}
-	described, _ := first(reply.TagDescriptions, func(d elbtypes.TagDescription) bool { return deref(d.LoadBalancerName) == name })
+	described, _ := slicesx.First(reply.TagDescriptions, func(d elbtypes.TagDescription) bool { return deref(d.LoadBalancerName) == name })
 	return pairs(described.Tags, func(t elbtypes.Tag) (*string, *string) { return t.Key, t.Value }), nil
 }
 

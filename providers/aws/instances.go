@@ -12,6 +12,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -76,7 +77,7 @@ func (c *cloud) instanceByDNSName(ctx context.Context, name string) (driver.Inst
 	case 1:
 		return matches[0], nil
 	}
-	return driver.Instance{}, fmt.Errorf("several instances have this private DNS name: %s", strings.Join(convert(matches, idOf), ", "))
+	return driver.Instance{}, fmt.Errorf("several instances have this private DNS name: %s", strings.Join(slicesx.Map(matches, idOf), ", "))
 }
 
 // ListInstances returns the instances that have a cluster tag.
@@ -102,7 +103,7 @@ func (c *cloud) findInstances(ctx context.Context, f ec2types.Filter) ([]driver.
 		&ec2.DescribeInstancesInput{Filters: []ec2types.Filter{f}, MaxResults: new(int32(ec2PageSize))})
 	return collect(ctx, pages, func(page *ec2.DescribeInstancesOutput) (instances []driver.Instance) {
 		for _, reservation := range page.Reservations {
-			instances = append(instances, convert(reservation.Instances, c.translate)...)
+			instances = append(instances, slicesx.Map(reservation.Instances, c.translate)...)
 		}
 		return instances
 	})
@@ -120,10 +121,10 @@ func (c *cloud) translate(in ec2types.Instance) driver.Instance {
 		Zone:       zone,
 		Region:     c.region,
 		Addresses:  addresses(in, interfaces, c.cfg.NodeIPFamilies),
-		Interfaces: convert(interfaces, func(eni ec2types.InstanceNetworkInterface) driver.Interface {
+		Interfaces: slicesx.Map(interfaces, func(eni ec2types.InstanceNetworkInterface) driver.Interface {
 			return driver.Interface{ID: deref(eni.NetworkInterfaceId), Forwards: eni.SourceDestCheck != nil && !*eni.SourceDestCheck}
 		}),
-		FirewallGroups: convert(in.SecurityGroups, func(g ec2types.GroupIdentifier) string { return deref(g.GroupId) }),
+		FirewallGroups: slicesx.Map(in.SecurityGroups, func(g ec2types.GroupIdentifier) string { return deref(g.GroupId) }),
 		Unclaimed:      !c.cluster.includes(fromEC2Tags(in.Tags)),
 	}
 	slices.Sort(instance.FirewallGroups)

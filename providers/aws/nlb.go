@@ -8,6 +8,8 @@ import (
 
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 const (
@@ -97,7 +99,7 @@ func nlbOf(d elbv2types.LoadBalancer) nlb {
 func (c *cloud) readListeners(ctx context.Context, arn string) ([]nlbListener, error) {
 	pages := elbv2.NewDescribeListenersPaginator(c.ELBv2, &elbv2.DescribeListenersInput{LoadBalancerArn: &arn})
 	return collect(ctx, pages, func(page *elbv2.DescribeListenersOutput) []nlbListener {
-		return convert(page.Listeners, func(d elbv2types.Listener) nlbListener {
+		return slicesx.Map(page.Listeners, func(d elbv2types.Listener) nlbListener {
 			l := nlbListener{arn: deref(d.ListenerArn), port: deref(d.Port), protocol: string(d.Protocol), tlsPolicy: deref(d.SslPolicy)}
 			if len(d.Certificates) > 0 {
 				l.certificate = deref(d.Certificates[0].CertificateArn)
@@ -127,7 +129,7 @@ func (a attributes) forELBv2() []elbv2types.LoadBalancerAttribute {
 	if a.accessLog {
 		values[logBucketAttribute], values[logPrefixAttribute] = a.logBucket, a.logPrefix
 	}
-	return convert(values.keys(), func(key string) elbv2types.LoadBalancerAttribute {
+	return slicesx.Map(values.keys(), func(key string) elbv2types.LoadBalancerAttribute {
 		return elbv2types.LoadBalancerAttribute{Key: &key, Value: new(values[key])}
 	})
 }
@@ -151,8 +153,8 @@ func (c *cloud) readELBv2Tags(ctx context.Context, arns []string) (map[string]ta
 func (c *cloud) readTargetGroups(ctx context.Context) ([]targetGroup, error) {
 	pages := elbv2.NewDescribeTargetGroupsPaginator(c.ELBv2, &elbv2.DescribeTargetGroupsInput{PageSize: new(int32(elbPageSize))})
 	return collect(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) []targetGroup {
-		inVPC := where(page.TargetGroups, func(d elbv2types.TargetGroup) bool { return deref(d.VpcId) == c.vpcID })
-		return convert(inVPC, targetGroupOf)
+		inVPC := slicesx.Where(page.TargetGroups, func(d elbv2types.TargetGroup) bool { return deref(d.VpcId) == c.vpcID })
+		return slicesx.Map(inVPC, targetGroupOf)
 	})
 }
 
@@ -160,7 +162,7 @@ func targetGroupOf(d elbv2types.TargetGroup) targetGroup {
 	healthPort, _ := parseHealthPort(deref(d.HealthCheckPort)) // AWS has accepted it
 	g := targetGroup{
 		arn: deref(d.TargetGroupArn), name: deref(d.TargetGroupName), port: deref(d.Port), protocol: string(d.Protocol),
-		balancers: convert(d.LoadBalancerArns, nameInARN),
+		balancers: slicesx.Map(d.LoadBalancerArns, nameInARN),
 		health: healthCheck{
 			protocol: strings.ToUpper(string(d.HealthCheckProtocol)), port: healthPort,
 			interval: deref(d.HealthCheckIntervalSeconds), timeout: deref(d.HealthCheckTimeoutSeconds),

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -89,11 +90,11 @@ func (k kind) other() kind {
 
 // readBackends finds the selected Nodes' instances and the VPC's groups.
 func (p *planner) readBackends(ctx context.Context) error {
-	backends, err := p.req.Backends(ctx, where(p.req.Nodes, p.spec.selects))
+	backends, err := p.req.Backends(ctx, slicesx.Where(p.req.Nodes, p.spec.selects))
 	if err != nil {
 		return err
 	}
-	p.backends = convert(backends, func(b driver.Backend) driver.Instance { return b.Instance })
+	p.backends = slicesx.Map(backends, func(b driver.Backend) driver.Instance { return b.Instance })
 	p.vpcGroups, err = p.groups.Fresh(ctx)
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -22,13 +23,13 @@ type pool struct {
 // planPool keeps a stopped instance that is registered, but adds only running
 // ones: AWS refuses the others.
 func (p *planner) planPool(pool pool) {
-	if gone := without(pool.have, convert(p.backends, idOf)); len(gone) > 0 {
+	if gone := slicesx.Without(pool.have, slicesx.Map(p.backends, idOf)); len(gone) > 0 {
 		p.add(driver.Change{
 			Verb: driver.Update, Kind: pool.kind, Name: pool.name, Detail: "deregister " + few(gone),
 			Apply: func(ctx context.Context) error { return inBatches(ctx, gone, pool.deregister) },
 		})
 	}
-	if added := without(runningIDs(p.backends), pool.have); len(added) > 0 {
+	if added := slicesx.Without(runningIDs(p.backends), pool.have); len(added) > 0 {
 		p.add(driver.Change{
 			Verb: driver.Update, Kind: pool.kind, Name: pool.name, Detail: "register " + few(added),
 			Apply: func(ctx context.Context) error {
@@ -57,7 +58,7 @@ func (p *planner) registerRunning(ctx context.Context, pool pool, ids []string) 
 }
 
 func runningIDs(instances []driver.Instance) []string {
-	return sortedSet(convert(where(instances, func(i driver.Instance) bool { return i.State == driver.Running }), idOf))
+	return slicesx.SortedSet(slicesx.Map(slicesx.Where(instances, func(i driver.Instance) bool { return i.State == driver.Running }), idOf))
 }
 
 func inBatches(ctx context.Context, ids []string, call func(context.Context, []string) error) error {

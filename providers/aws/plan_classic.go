@@ -7,6 +7,7 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -111,7 +112,7 @@ func (p *planner) createClassic(subnets network, groups balancerGroups) *classic
 		Verb: driver.Create, Kind: string(classicKind), Name: p.names.balancer, Detail: scheme(p.spec.internal),
 		Apply: func(ctx context.Context) error {
 			input := &elb.CreateLoadBalancerInput{
-				LoadBalancerName: &p.names.balancer, Listeners: convert(listeners, classicListener.forELB),
+				LoadBalancerName: &p.names.balancer, Listeners: slicesx.Map(listeners, classicListener.forELB),
 				Subnets: subnets.ids(), SecurityGroups: groups.ids(), Tags: p.balancerTags(p.spec).forELB(),
 			}
 			if p.spec.internal {
@@ -146,7 +147,7 @@ func (p *planner) planClassicTags(lb *classic) {
 		},
 		remove: func(ctx context.Context, keys []string) error {
 			return discard(p.ELB.RemoveTags(ctx, &elb.RemoveTagsInput{
-				LoadBalancerNames: names, Tags: convert(keys, func(key string) elbtypes.TagKeyOnly { return elbtypes.TagKeyOnly{Key: &key} }),
+				LoadBalancerNames: names, Tags: slicesx.Map(keys, func(key string) elbtypes.TagKeyOnly { return elbtypes.TagKeyOnly{Key: &key} }),
 			}))
 		},
 	}, p.balancerTags)
@@ -176,7 +177,7 @@ func (p *planner) planClassicHealth(lb *classic) {
 
 func (p *planner) classicPool(lb *classic) pool {
 	instances := func(ids []string) []elbtypes.Instance {
-		return convert(ids, func(id string) elbtypes.Instance { return elbtypes.Instance{InstanceId: &id} })
+		return slicesx.Map(ids, func(id string) elbtypes.Instance { return elbtypes.Instance{InstanceId: &id} })
 	}
 	return pool{
 		kind: string(classicKind), name: lb.name, have: lb.instances,
@@ -203,7 +204,7 @@ func (p *planner) planClassicSubnets(have, want network) {
 				&elb.AttachLoadBalancerToSubnetsInput{LoadBalancerName: &p.names.balancer, Subnets: subnets.ids()}))
 		})
 	}
-	attach(where(want, func(s subnet) bool { return len(have.inZone(s.zone)) == 0 }))
+	attach(slicesx.Where(want, func(s subnet) bool { return len(have.inZone(s.zone)) == 0 }))
 	for _, old := range have {
 		if slices.Contains(want.ids(), old.id) {
 			continue
@@ -218,19 +219,19 @@ func (p *planner) planClassicSubnets(have, want network) {
 
 // planClassicGroups attaches the wanted groups, then clears up after the others.
 func (p *planner) planClassicGroups(ctx context.Context, lb *classic, groups balancerGroups, used map[string]bool) error {
-	if !sameSet(lb.groups, groups.ids()) {
+	if !slicesx.SameSet(lb.groups, groups.ids()) {
 		change := p.updating("use security groups "+few(groups.ids()), func(ctx context.Context) error {
 			return discard(p.ELB.ApplySecurityGroupsToLoadBalancer(ctx,
 				&elb.ApplySecurityGroupsToLoadBalancerInput{LoadBalancerName: &lb.name, SecurityGroups: groups.ids()}))
 		})
-		change.Disruptive = len(without(lb.groups, groups.ids())) > 0
+		change.Disruptive = len(slicesx.Without(lb.groups, groups.ids())) > 0
 		p.add(change)
 	}
 	if err := p.dismissUnused(ctx, groups, used); err != nil {
 		return err
 	}
 	// The previous Service still names a group that an interrupted change detached.
-	former := p.notOwn(without(sortedSet(slices.Concat(lb.groups, p.sourceGroups(p.givenGroups(p.previous)))), groups.ids()))
+	former := p.notOwn(slicesx.Without(slicesx.SortedSet(slices.Concat(lb.groups, p.sourceGroups(p.givenGroups(p.previous)))), groups.ids()))
 	if err := p.dismissClassic(ctx, former, func(g securityGroup) bool { return p.cluster.includes(g.tags) || used[g.id] }); err != nil {
 		return err
 	}

@@ -10,10 +10,12 @@ import (
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 func (p *planner) wantedClassicListeners() []classicListener {
-	return convert(p.spec.ports, func(port servicePort) classicListener {
+	return slicesx.Map(p.spec.ports, func(port servicePort) classicListener {
 		l := classicListener{port: port.number, nodePort: port.nodePort, protocol: "TCP", backendProtocol: "TCP"}
 		switch {
 		case port.tls:
@@ -33,15 +35,15 @@ func (p *planner) planClassicListeners(lb *classic) {
 	notIn := func(others []classicListener) func(classicListener) bool {
 		return func(l classicListener) bool { return !slices.ContainsFunc(others, l.equal) }
 	}
-	removed, added := where(lb.listeners, notIn(want)), where(want, notIn(lb.listeners))
+	removed, added := slicesx.Where(lb.listeners, notIn(want)), slicesx.Where(want, notIn(lb.listeners))
 	create := func(ctx context.Context, listeners []classicListener) error {
 		return discard(p.ELB.CreateLoadBalancerListeners(ctx,
-			&elb.CreateLoadBalancerListenersInput{LoadBalancerName: &lb.name, Listeners: convert(listeners, classicListener.forELB)}))
+			&elb.CreateLoadBalancerListenersInput{LoadBalancerName: &lb.name, Listeners: slicesx.Map(listeners, classicListener.forELB)}))
 	}
 	switch {
 	case len(removed) > 0:
-		p.add(disruptive(p.updating("listen on "+few(convert(want, classicListener.String)), func(ctx context.Context) error {
-			ports := convert(removed, func(l classicListener) int32 { return l.port })
+		p.add(disruptive(p.updating("listen on "+few(slicesx.Map(want, classicListener.String)), func(ctx context.Context) error {
+			ports := slicesx.Map(removed, func(l classicListener) int32 { return l.port })
 			_, err := p.ELB.DeleteLoadBalancerListeners(ctx, &elb.DeleteLoadBalancerListenersInput{LoadBalancerName: &lb.name, LoadBalancerPorts: ports})
 			if err != nil || len(added) == 0 {
 				return err
@@ -53,7 +55,7 @@ func (p *planner) planClassicListeners(lb *classic) {
 			return err
 		})))
 	case len(added) > 0:
-		p.update("listen on "+few(convert(added, classicListener.String)), func(ctx context.Context) error { return create(ctx, added) })
+		p.update("listen on "+few(slicesx.Map(added, classicListener.String)), func(ctx context.Context) error { return create(ctx, added) })
 	}
 	p.planProxyProtocol(lb, want)
 	p.planTLSPolicy(lb, want, added)
@@ -62,14 +64,14 @@ func (p *planner) planClassicListeners(lb *classic) {
 func (p *planner) planProxyProtocol(lb *classic, listeners []classicListener) {
 	var proxied []int32
 	if p.spec.proxyProtocol {
-		proxied = convert(listeners, func(l classicListener) int32 { return l.nodePort })
+		proxied = slicesx.Map(listeners, func(l classicListener) int32 { return l.nodePort })
 	}
-	for _, port := range sortedSet(slices.AppendSeq(slices.Clone(proxied), maps.Keys(lb.backendPolicies))) {
+	for _, port := range slicesx.SortedSet(slices.AppendSeq(slices.Clone(proxied), maps.Keys(lb.backendPolicies))) {
 		have, on := lb.backendPolicies[port], slices.Contains(proxied, port)
 		if slices.Contains(have, proxyPolicy) == on {
 			continue
 		}
-		policies := append([]string{}, without(have, []string{proxyPolicy})...) // the SDK takes nil for "not given"
+		policies := append([]string{}, slicesx.Without(have, []string{proxyPolicy})...) // the SDK takes nil for "not given"
 		if on {
 			policies = append(policies, proxyPolicy)
 			p.definePolicy(lb, proxyPolicy, "ProxyProtocolPolicyType", "ProxyProtocol", "true")

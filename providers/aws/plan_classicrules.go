@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -13,7 +14,7 @@ func (p *planner) sourceGroups(ids []string) []string {
 	if len(ids) == 0 {
 		return nil
 	}
-	tagged, found := first(ids, func(id string) bool {
+	tagged, found := slicesx.First(ids, func(id string) bool {
 		group, exists := p.vpcGroups.byID(id)
 		return !exists || p.cluster.includes(group.tags) // one that is about to be created gets the tag
 	})
@@ -27,12 +28,12 @@ func (p *planner) sourceGroups(ids []string) []string {
 // keep the order.
 func (p *planner) inWantedOrder(attached []string) []string {
 	name, _ := p.names.group(classicKind)
-	own, _ := first(p.vpcGroups, func(g securityGroup) bool { return g.name == name })
+	own, _ := slicesx.First(p.vpcGroups, func(g securityGroup) bool { return g.name == name })
 	preferred := slices.Concat(p.givenGroups(p.spec), []string{own.id})
 	return slices.Concat(
-		where(preferred, func(id string) bool { return slices.Contains(attached, id) }),
-		without(without(attached, preferred), p.spec.extraGroups),
-		where(without(p.spec.extraGroups, preferred), func(id string) bool { return slices.Contains(attached, id) }),
+		slicesx.Where(preferred, func(id string) bool { return slices.Contains(attached, id) }),
+		slicesx.Without(slicesx.Without(attached, preferred), p.spec.extraGroups),
+		slicesx.Where(slicesx.Without(p.spec.extraGroups, preferred), func(id string) bool { return slices.Contains(attached, id) }),
 	)
 }
 
@@ -67,7 +68,7 @@ func (p *planner) dismissClassic(ctx context.Context, sources []string, inScope 
 	shared := p.notOwn(sources)
 	for _, source := range sources {
 		stale := rule{permission: groupPermission(source)}
-		groups := where(p.editableGroups(), func(g securityGroup) bool {
+		groups := slicesx.Where(p.editableGroups(), func(g securityGroup) bool {
 			return g.id != source && inScope(g) && slices.Contains(g.rules, stale)
 		})
 		if len(groups) == 0 {
@@ -101,8 +102,8 @@ func (p *planner) dismissUnused(ctx context.Context, groups balancerGroups, used
 // notOwn returns the existing groups among ids that were not made for this
 // Service, and so may serve others.
 func (p *planner) notOwn(ids []string) []string {
-	own := convert(p.ownGroups(nil), func(g securityGroup) string { return g.id })
-	return where(without(ids, own), func(id string) bool {
+	own := slicesx.Map(p.ownGroups(nil), func(g securityGroup) string { return g.id })
+	return slicesx.Where(slicesx.Without(ids, own), func(id string) bool {
 		_, exists := p.vpcGroups.byID(id)
 		return exists
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -61,7 +62,7 @@ func (p *planner) removeClassic(ctx context.Context) (attached []string, err err
 	// Rules from a group that outlives the load balancer go first, while it still
 	// shows whose they are. An interrupted change may not have attached its group.
 	sources := slices.Concat(p.sourceGroups(p.inWantedOrder(lb.groups)), p.sourceGroups(p.spec.groups), p.sourceGroups(p.previous.groups))
-	if sources = p.notOwn(sortedSet(sources)); len(sources) > 0 {
+	if sources = p.notOwn(slicesx.SortedSet(sources)); len(sources) > 0 {
 		if p.backends, err = p.instancesByID(ctx, lb.instances); err != nil {
 			return nil, err
 		}
@@ -99,6 +100,6 @@ func (p *planner) removeNLB(ctx context.Context) (attached []string, err error) 
 		p.found(lb.hostname)
 		p.add(p.deleteNLB(lb))
 	}
-	p.add(convert(own, p.deleteTargetGroup)...)
+	p.add(slicesx.Map(own, p.deleteTargetGroup)...)
 	return attached, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -38,12 +39,12 @@ func (p *planner) givenGroups(s spec) []string {
 // planGroups chooses the load balancer's groups, and keeps its own in order.
 func (p *planner) planGroups() (balancerGroups, error) {
 	main := p.givenGroups(p.spec)
-	groups := balancerGroups{given: slices.Concat(main, without(p.spec.extraGroups, main))}
+	groups := balancerGroups{given: slices.Concat(main, slicesx.Without(p.spec.extraGroups, main))}
 	if len(main) > 0 {
 		return groups, nil
 	}
 	name, description := p.names.group(p.spec.kind)
-	own, exists := first(p.vpcGroups, func(g securityGroup) bool { return g.name == name })
+	own, exists := slicesx.First(p.vpcGroups, func(g securityGroup) bool { return g.name == name })
 	switch {
 	case !exists:
 		own.id = name
@@ -81,7 +82,7 @@ func (p *planner) planGroupTags(group securityGroup) {
 		},
 		remove: func(ctx context.Context, keys []string) error {
 			return discard(p.EC2.DeleteTags(ctx, &ec2.DeleteTagsInput{
-				Resources: ids, Tags: convert(keys, func(key string) ec2types.Tag { return ec2types.Tag{Key: &key} }),
+				Resources: ids, Tags: slicesx.Map(keys, func(key string) ec2types.Tag { return ec2types.Tag{Key: &key} }),
 			}))
 		},
 	}, p.groupTags)
@@ -130,7 +131,7 @@ func (p *planner) ownGroups(attached []string) []securityGroup {
 	networkName, _ := p.names.group(networkKind)
 	r := annotations.Read(p.req.Service.Annotations)
 	named := slices.Concat(annGroups.Get(r), annExtraGroups.Get(r), []string{p.cfg.ElbSecurityGroup})
-	return where(p.vpcGroups, func(g securityGroup) bool {
+	return slicesx.Where(p.vpcGroups, func(g securityGroup) bool {
 		// The name of an NLB's group depends on --cluster-name, which can change.
 		renamed := slices.Contains(attached, g.id) && g.description == networkGroupDescription &&
 			strings.HasPrefix(g.name, p.names.prefix) && p.cluster.owns(g.tags)
@@ -147,7 +148,7 @@ func (p *planner) planUnusedGroups(attached, keep []string) {
 		}
 		for _, group := range p.editableGroups() {
 			if group.id != own.id {
-				_, revoke := p.ruleChanges(group, &group.id, nil, where(group.rules, func(r rule) bool { return r.source == own.id }))
+				_, revoke := p.ruleChanges(group, &group.id, nil, slicesx.Where(group.rules, func(r rule) bool { return r.source == own.id }))
 				p.add(revoke...)
 			}
 		}

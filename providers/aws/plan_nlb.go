@@ -8,6 +8,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -46,11 +47,11 @@ func (p *planner) planNetwork(ctx context.Context) error {
 	p.planNLBSettings(lb, groups)
 	for _, f := range forwards {
 		p.planTargetGroup(lb, f)
-		unused = where(unused, func(g targetGroup) bool { return g.arn != f.group.arn })
+		unused = slicesx.Where(unused, func(g targetGroup) bool { return g.arn != f.group.arn })
 	}
 	p.planListeners(lb, forwards)
 	p.add(revokes...)
-	p.add(convert(unused, p.deleteTargetGroup)...)
+	p.add(slicesx.Map(unused, p.deleteTargetGroup)...)
 	p.planUnusedGroups(lb.groups, groups.ids())
 	return nil
 }
@@ -74,7 +75,7 @@ func (p *planner) planNetworkBackends(ctx context.Context) error {
 	}
 	grants, revokes := p.networkRules(p.nodeGroups(p.admitsNetwork), subnets, all)
 	p.add(grants...)
-	for _, group := range where(all, p.servesUs) {
+	for _, group := range slicesx.Where(all, p.servesUs) {
 		targets, err := p.readTargets(ctx, group)
 		if err != nil {
 			return err
@@ -117,8 +118,8 @@ func (p *planner) readNetworkDetails(ctx context.Context, lb *nlb, all []targetG
 	}
 	lb.tags, err = p.readELBv2Tags(ctx, slices.Concat(
 		[]string{lb.arn},
-		convert(lb.listeners, func(l nlbListener) string { return l.arn }),
-		convert(where(all, p.servesUs), func(g targetGroup) string { return g.arn }),
+		slicesx.Map(lb.listeners, func(l nlbListener) string { return l.arn }),
+		slicesx.Map(slicesx.Where(all, p.servesUs), func(g targetGroup) string { return g.arn }),
 	))
 	return p.unlessForbidden("tags", err)
 }
@@ -133,9 +134,9 @@ func (p *planner) planNLBPlacement(ctx context.Context, lb *nlb) (network, error
 	reason, differs := p.schemeDiffers(lb.internal)
 	switch {
 	case differs:
-	case !sameSet(lb.elasticIPs, p.spec.elasticIPs):
+	case !slicesx.SameSet(lb.elasticIPs, p.spec.elasticIPs):
 		reason, differs = "change its Elastic IPs", true
-	case len(p.spec.privateIPs) > 0 && !sameSet(lb.privateIPs, p.spec.privateIPs):
+	case len(p.spec.privateIPs) > 0 && !slicesx.SameSet(lb.privateIPs, p.spec.privateIPs):
 		reason, differs = "change its private addresses", true
 	}
 	if differs || len(p.spec.subnets) > 0 {
@@ -147,7 +148,7 @@ func (p *planner) planNLBPlacement(ctx context.Context, lb *nlb) (network, error
 			p.warn("The load balancer stays where it is, and could not be made anew: %v.", err)
 		case differs:
 			p.replace(reason, p.deleteNLB(lb))
-		case !sameSet(wanted.ids(), lb.subnets):
+		case !slicesx.SameSet(wanted.ids(), lb.subnets):
 			p.moveNLB(lb, wanted)
 		}
 	}
@@ -258,11 +259,11 @@ func (p *planner) planNLBSettings(lb *nlb, groups balancerGroups) {
 				&elbv2.ModifyLoadBalancerAttributesInput{LoadBalancerArn: &lb.arn, Attributes: p.spec.attributes.forELBv2()}))
 		})
 	}
-	if !sameSet(lb.groups, groups.ids()) {
+	if !slicesx.SameSet(lb.groups, groups.ids()) {
 		change := p.updating("use security groups "+few(groups.ids()), func(ctx context.Context) error {
 			return discard(p.ELBv2.SetSecurityGroups(ctx, &elbv2.SetSecurityGroupsInput{LoadBalancerArn: &lb.arn, SecurityGroups: groups.ids()}))
 		})
-		change.Disruptive = len(without(lb.groups, groups.ids())) > 0
+		change.Disruptive = len(slicesx.Without(lb.groups, groups.ids())) > 0
 		p.add(change)
 	}
 }

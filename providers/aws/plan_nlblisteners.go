@@ -8,6 +8,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -27,16 +28,16 @@ type forward struct {
 
 // readForwards matches each Service port with the parts that exist for it.
 func (p *planner) readForwards(ctx context.Context, lb *nlb, all []targetGroup) ([]*forward, error) {
-	forwards := convert(p.spec.ports, p.wantedForward)
+	forwards := slicesx.Map(p.spec.ports, p.wantedForward)
 	for _, f := range forwards {
-		f.listener, _ = first(lb.listeners, func(l nlbListener) bool { return l.port == f.want.port })
+		f.listener, _ = slicesx.First(lb.listeners, func(l nlbListener) bool { return l.port == f.want.port })
 		// Older names occur, so the listener's group is kept whatever it is called.
 		var found bool
-		f.group, found = first(all, func(g targetGroup) bool {
+		f.group, found = slicesx.First(all, func(g targetGroup) bool {
 			return g.arn == f.listener.targetGroupARN && p.servesUs(g) && g.suits(f.wantGroup)
 		})
 		if !found {
-			f.group, found = first(all, func(g targetGroup) bool { return g.name == f.wantGroup.name })
+			f.group, found = slicesx.First(all, func(g targetGroup) bool { return g.name == f.wantGroup.name })
 		}
 		if !found {
 			continue

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -12,7 +13,7 @@ func (p *planner) editableGroups() []securityGroup {
 	if p.cfg.DisableSecurityGroupIngress {
 		return nil
 	}
-	return where(p.vpcGroups, func(g securityGroup) bool { return g.id != p.cfg.ElbSecurityGroup })
+	return slicesx.Where(p.vpcGroups, func(g securityGroup) bool { return g.id != p.cfg.ElbSecurityGroup })
 }
 
 // nodeGroups picks one group of each backend to admit the load balancer: one
@@ -34,12 +35,12 @@ func (p *planner) nodeGroups(admits func(securityGroup) bool) map[string]bool {
 				all = append(all, group)
 			}
 		}
-		candidates := where(all, func(g securityGroup) bool { return p.cluster.includes(g.tags) })
+		candidates := slicesx.Where(all, func(g securityGroup) bool { return p.cluster.includes(g.tags) })
 		hasTagged := len(candidates) > 0
 		if !hasTagged {
 			candidates = all
 		}
-		if group, ok := first(candidates, admits); ok {
+		if group, ok := slicesx.First(candidates, admits); ok {
 			chosen[group.id] = true
 		} else if hasTagged || len(all) == 1 {
 			chosen[candidates[0].id] = true
@@ -70,7 +71,7 @@ func (p *planner) networkRules(used map[string]bool, subnets network, all []targ
 			}
 			want = p.wantedNetworkRules(subnets)
 		}
-		revoke := where(group.beyond(want), func(r rule) bool { return p.mayRevoke(group, r, probed) })
+		revoke := slicesx.Where(group.beyond(want), func(r rule) bool { return p.mayRevoke(group, r, probed) })
 		grant, revoke := p.withMTURules(group, group.lacking(want), revoke)
 		if len(want) > 0 || len(revoke) > 0 || p.admitsNetwork(group) {
 			p.share(groupResource+" "+group.id, len(revoke) > 0)
@@ -108,7 +109,7 @@ func (p *planner) wantedNetworkRules(subnets network) []rule {
 			health = append(health, rule{portPermission("tcp", probePort, source), healthRuleMark + p.names.balancer})
 		}
 	}
-	if slices.Equal(p.spec.sourceRanges, []string{everyone}) && len(client) > 0 && client[0].protocol == "tcp" && sameSet(nodePorts, probePorts) {
+	if slices.Equal(p.spec.sourceRanges, []string{everyone}) && len(client) > 0 && client[0].protocol == "tcp" && slicesx.SameSet(nodePorts, probePorts) {
 		return client // they admit the probes too
 	}
 	return append(client, health...)
@@ -146,7 +147,7 @@ func probedPorts(all []targetGroup) map[string][]int32 {
 // which all NLBs with the same client range share.
 func (p *planner) withMTURules(group securityGroup, grant, revoke []rule) ([]rule, []rule) {
 	var ours, needed []rule
-	for _, r := range append(without(group.rules, revoke), grant...) {
+	for _, r := range append(slicesx.Without(group.rules, revoke), grant...) {
 		if strings.HasPrefix(r.description, clientRuleMark) {
 			mtu := rule{mtuPermission(r.source), mtuRuleMark}
 			if needed = append(needed, mtu); r.madeFor() == p.names.balancer {
@@ -155,7 +156,7 @@ func (p *planner) withMTURules(group securityGroup, grant, revoke []rule) ([]rul
 		}
 	}
 	if len(revoke) > 0 {
-		revoke = append(revoke, where(group.beyond(needed), func(r rule) bool { return r.description == mtuRuleMark })...)
+		revoke = append(revoke, slicesx.Where(group.beyond(needed), func(r rule) bool { return r.description == mtuRuleMark })...)
 	}
 	return append(grant, group.lacking(ours)...), revoke
 }

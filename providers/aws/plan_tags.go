@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -38,7 +39,7 @@ func (p *planner) planTags(resource tagged, wanted func(spec) tags) {
 		change.Apply = func(ctx context.Context) error { return resource.add(ctx, missing) }
 		p.add(change)
 	}
-	dropped := where(before.keys(), func(key string) bool { return !want.has(key) && have.has(key) && have[key] == before[key] })
+	dropped := slicesx.Where(before.keys(), func(key string) bool { return !want.has(key) && have.has(key) && have[key] == before[key] })
 	if len(dropped) > 0 {
 		change.Detail = "remove tags " + few(dropped)
 		change.Apply = func(ctx context.Context) error { return resource.remove(ctx, dropped) }

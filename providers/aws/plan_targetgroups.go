@@ -10,6 +10,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -28,7 +29,7 @@ func (g targetGroup) suits(want targetGroup) bool {
 // ownTargetGroups returns this Service's groups, including those that an
 // interrupted change left with no listener.
 func (p *planner) ownTargetGroups(ctx context.Context, all []targetGroup) ([]targetGroup, error) {
-	own := where(all, p.servesUs)
+	own := slicesx.Where(all, p.servesUs)
 	var unproven []targetGroup
 	for _, g := range all {
 		switch {
@@ -39,8 +40,8 @@ func (p *planner) ownTargetGroups(ctx context.Context, all []targetGroup) ([]tar
 			unproven = append(unproven, g)
 		}
 	}
-	tagsByARN, err := p.readELBv2Tags(ctx, convert(unproven, func(g targetGroup) string { return g.arn }))
-	return append(own, where(unproven, func(g targetGroup) bool {
+	tagsByARN, err := p.readELBv2Tags(ctx, slicesx.Map(unproven, func(g targetGroup) string { return g.arn }))
+	return append(own, slicesx.Where(unproven, func(g targetGroup) bool {
 		return p.cluster.owns(tagsByARN[g.arn]) && tagsByARN[g.arn][serviceNameTag] == p.names.qualified()
 	})...), p.unlessForbidden("tags", err)
 }
@@ -64,7 +65,7 @@ func (p *planner) planTargetGroup(lb *nlb, f *forward) {
 			Apply: func(ctx context.Context) error {
 				return discard(p.ELBv2.ModifyTargetGroupAttributes(ctx, &elbv2.ModifyTargetGroupAttributesInput{
 					TargetGroupArn: &f.group.arn,
-					Attributes: convert(changed.keys(), func(key string) elbv2types.TargetGroupAttribute {
+					Attributes: slicesx.Map(changed.keys(), func(key string) elbv2types.TargetGroupAttribute {
 						return elbv2types.TargetGroupAttribute{Key: &key, Value: new(changed[key])}
 					}),
 				}))
@@ -123,7 +124,7 @@ func (p *planner) planTargetHealth(f *forward) {
 // targetPool reads g's ARN only when a change is applied, after its creation.
 func (p *planner) targetPool(g *targetGroup, have []string) pool {
 	targets := func(ids []string) []elbv2types.TargetDescription {
-		return convert(ids, func(id string) elbv2types.TargetDescription {
+		return slicesx.Map(ids, func(id string) elbv2types.TargetDescription {
 			return elbv2types.TargetDescription{Id: &id, Port: &g.port}
 		})
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 const (
@@ -96,10 +98,10 @@ func (c *cloud) readSecurityGroups(ctx context.Context) (securityGroups, error) 
 		Filters: []ec2types.Filter{filter("vpc-id", c.vpcID)}, MaxResults: new(int32(ec2PageSize)),
 	})
 	groups, err := collect(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) []securityGroup {
-		return convert(page.SecurityGroups, func(g ec2types.SecurityGroup) securityGroup {
+		return slicesx.Map(page.SecurityGroups, func(g ec2types.SecurityGroup) securityGroup {
 			return securityGroup{
 				id: deref(g.GroupId), name: deref(g.GroupName), description: deref(g.Description),
-				tags: fromEC2Tags(g.Tags), rules: slices.Concat(convert(g.IpPermissions, rulesOf)...),
+				tags: fromEC2Tags(g.Tags), rules: slices.Concat(slicesx.Map(g.IpPermissions, rulesOf)...),
 			}
 		})
 	})
@@ -152,17 +154,17 @@ func (r rule) forEC2() ec2types.IpPermission {
 
 func (c *cloud) authorize(ctx context.Context, groupID string, rules []rule) error {
 	_, err := c.EC2.AuthorizeSecurityGroupIngress(ctx,
-		&ec2.AuthorizeSecurityGroupIngressInput{GroupId: &groupID, IpPermissions: convert(rules, rule.forEC2)})
+		&ec2.AuthorizeSecurityGroupIngressInput{GroupId: &groupID, IpPermissions: slicesx.Map(rules, rule.forEC2)})
 	return busyOn(err, "InvalidPermission.Duplicate", "InvalidGroup.NotFound")
 }
 
 func (c *cloud) revoke(ctx context.Context, groupID string, rules []rule) error {
 	_, err := c.EC2.RevokeSecurityGroupIngress(ctx,
-		&ec2.RevokeSecurityGroupIngressInput{GroupId: &groupID, IpPermissions: convert(rules, rule.forEC2)})
+		&ec2.RevokeSecurityGroupIngressInput{GroupId: &groupID, IpPermissions: slicesx.Map(rules, rule.forEC2)})
 	// One rule that is already gone keeps all the others from being revoked.
 	return busyOn(ignoring(err, "InvalidGroup.NotFound"), "InvalidPermission.NotFound")
 }
 
 func describeRules(rules []rule) string {
-	return strings.Join(convert(rules, rule.String), ", ")
+	return strings.Join(slicesx.Map(rules, rule.String), ", ")
 }

@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 )
 
@@ -223,7 +224,7 @@ func (s *spec) parseSourceRanges(r *annotation.Reader, service *v1.Service) erro
 		annSourceRanges.Reject(r, problem)
 		return nil
 	}
-	s.sourceRanges = sortedSet(ranges)
+	s.sourceRanges = slicesx.SortedSet(ranges)
 	return nil
 }
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 const (
@@ -62,9 +64,9 @@ func reachesInternet(tables []ec2types.RouteTable, subnetID string) bool {
 	associated := func(match func(ec2types.RouteTableAssociation) bool) func(ec2types.RouteTable) bool {
 		return func(t ec2types.RouteTable) bool { return slices.ContainsFunc(t.Associations, match) }
 	}
-	table, explicit := first(tables, associated(func(a ec2types.RouteTableAssociation) bool { return deref(a.SubnetId) == subnetID }))
+	table, explicit := slicesx.First(tables, associated(func(a ec2types.RouteTableAssociation) bool { return deref(a.SubnetId) == subnetID }))
 	if !explicit {
-		table, _ = first(tables, associated(func(a ec2types.RouteTableAssociation) bool { return deref(a.Main) }))
+		table, _ = slicesx.First(tables, associated(func(a ec2types.RouteTableAssociation) bool { return deref(a.Main) }))
 	}
 	return slices.ContainsFunc(table.Routes, func(r ec2types.Route) bool { return strings.HasPrefix(deref(r.GatewayId), "igw") })
 }
@@ -82,7 +84,7 @@ func (c *cloud) chooseSubnets(ctx context.Context, s *spec, current []string) (n
 		}
 		return n.discover(c.placement, s.internal)
 	}
-	if chosen, err := choose(networkMaxAge); err == nil && (current == nil || sameSet(chosen.ids(), current)) {
+	if chosen, err := choose(networkMaxAge); err == nil && (current == nil || slicesx.SameSet(chosen.ids(), current)) {
 		return chosen, nil
 	}
 	return choose(0)
@@ -97,7 +99,7 @@ func (c *cloud) subnetsByID(ctx context.Context, ids []string) (network, error) 
 func (n network) resolve(refs []string) (network, error) {
 	var resolved network
 	for _, ref := range refs {
-		matches := where(n, func(s subnet) bool { return s.id == ref || s.tags["Name"] == ref })
+		matches := slicesx.Where(n, func(s subnet) bool { return s.id == ref || s.tags["Name"] == ref })
 		if len(matches) != 1 {
 			return nil, fmt.Errorf("%s: %d subnets of the VPC have the ID or name %q", annSubnets.Name(), len(matches), ref)
 		}
@@ -111,11 +113,11 @@ func (n network) resolve(refs []string) (network, error) {
 
 // discover picks the best subnet in each zone.
 func (n network) discover(p placement, internal bool) (network, error) {
-	candidates := where(n, func(s subnet) bool { return !p.cluster.excludes(s.tags) })
+	candidates := slicesx.Where(n, func(s subnet) bool { return !p.cluster.excludes(s.tags) })
 	if len(candidates) == 0 {
-		candidates = where(n, func(s subnet) bool { return s.id == p.subnetID })
+		candidates = slicesx.Where(n, func(s subnet) bool { return s.id == p.subnetID })
 	}
-	candidates = where(candidates, func(s subnet) bool { return !s.edge && (internal || s.public) })
+	candidates = slicesx.Where(candidates, func(s subnet) bool { return !s.edge && (internal || s.public) })
 
 	role := publicRoleTag
 	if internal {
@@ -142,8 +144,8 @@ func (n network) discover(p placement, internal bool) (network, error) {
 }
 
 func (n network) inZone(zone string) network {
-	return where(n, func(s subnet) bool { return s.zone == zone })
+	return slicesx.Where(n, func(s subnet) bool { return s.zone == zone })
 }
 
-func (n network) ids() []string   { return convert(n, func(s subnet) string { return s.id }) }
-func (n network) cidrs() []string { return convert(n, func(s subnet) string { return s.cidr }) }
+func (n network) ids() []string   { return slicesx.Map(n, func(s subnet) string { return s.id }) }
+func (n network) cidrs() []string { return slicesx.Map(n, func(s subnet) string { return s.cidr }) }

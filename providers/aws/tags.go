@@ -10,6 +10,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 const (
@@ -37,15 +39,15 @@ func (t tags) with(others tags) tags {
 func (t tags) keys() []string { return slices.Sorted(maps.Keys(t)) }
 
 func (t tags) forEC2() []ec2types.Tag {
-	return convert(t.keys(), func(key string) ec2types.Tag { return ec2types.Tag{Key: &key, Value: new(t[key])} })
+	return slicesx.Map(t.keys(), func(key string) ec2types.Tag { return ec2types.Tag{Key: &key, Value: new(t[key])} })
 }
 
 func (t tags) forELB() []elbtypes.Tag {
-	return convert(t.keys(), func(key string) elbtypes.Tag { return elbtypes.Tag{Key: &key, Value: new(t[key])} })
+	return slicesx.Map(t.keys(), func(key string) elbtypes.Tag { return elbtypes.Tag{Key: &key, Value: new(t[key])} })
 }
 
 func (t tags) forELBv2() []elbv2types.Tag {
-	return convert(t.keys(), func(key string) elbv2types.Tag { return elbv2types.Tag{Key: &key, Value: new(t[key])} })
+	return slicesx.Map(t.keys(), func(key string) elbv2types.Tag { return elbv2types.Tag{Key: &key, Value: new(t[key])} })
 }
 
 // pairs reads any of the SDK's lists of keys and values.
@@ -121,5 +123,5 @@ var escapeWildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
 
 // filter matches values literally.
 func filter(name string, values ...string) ec2types.Filter {
-	return ec2types.Filter{Name: &name, Values: convert(values, escapeWildcards.Replace)}
+	return ec2types.Filter{Name: &name, Values: slicesx.Map(values, escapeWildcards.Replace)}
 }
