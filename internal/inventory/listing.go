@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -85,8 +86,7 @@ func (inv *Inventory) list(ctx context.Context, began time.Time) {
 	defer inv.mu.Unlock()
 	l, now := &inv.listing, inv.clock.Now()
 	if err == nil {
-		inv.absorb(instances, began, now)
-		inv.judge(now)
+		l.judge(inv.absorb(instances, began, now))
 		l.endedAt, l.size = now, len(instances)
 	} else {
 		rest := restAfterFailure
@@ -101,17 +101,18 @@ func (inv *Inventory) list(ctx context.Context, began time.Time) {
 	l.running = nil
 }
 
-func (inv *Inventory) absorb(instances []driver.Instance, began, now time.Time) {
+// absorb stores a listing, and returns the keys that it answers.
+func (inv *Inventory) absorb(instances []driver.Instance, began, now time.Time) sets.Set[Key] {
 	inv.store.prune(now, inv.retention())
 	const ambiguous = Key("")
-	owners := map[Key]Key{}
+	answered, owners := sets.New[Key](), map[Key]Key{}
 	for _, instance := range instances {
 		id, err := inv.idKey(instance.ProviderID)
 		if err != nil {
 			continue // a single read reports it to whoever asks
 		}
 		inv.store.put(id, record{at: now, instance: &instance}, began)
-		if instance.State == driver.Terminated {
+		if answered.Insert(id); instance.State == driver.Terminated {
 			continue
 		}
 		for _, alias := range AliasKeys(instance) {
@@ -125,22 +126,18 @@ func (inv *Inventory) absorb(instances []driver.Instance, began, now time.Time) 
 	for alias, id := range owners {
 		if id == ambiguous {
 			delete(inv.store.records, alias) // the driver's single read decides
-		} else {
-			inv.store.put(alias, record{at: now, id: id}, began)
+			continue
 		}
+		inv.store.put(alias, record{at: now, id: id}, began)
+		answered.Insert(alias)
 	}
+	return answered
 }
 
 // judge doubles the misses needed after a listing that answered few of them,
 // as when the Nodes asked about are outside what the driver lists.
-func (inv *Inventory) judge(now time.Time) {
-	l, answered := &inv.listing, 0
-	for key := range l.misses {
-		if r, ok := inv.store.find([]Key{key}, now, inv.maxAge); ok && !r.absent() && r.at.Equal(now) {
-			answered++
-		}
-	}
-	if 2*answered >= len(l.misses) {
+func (l *listing) judge(answered sets.Set[Key]) {
+	if useful := answered.Intersection(sets.KeySet(l.misses)); 2*len(useful) >= len(l.misses) {
 		l.futile = 0
 	} else {
 		l.futile = min(l.futile+1, 10)
