@@ -14,6 +14,10 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
+// DeadEnd is an environment in which a request for any host but loopback goes to
+// a closed loopback port instead: a net under an endpoint that was overlooked.
+var DeadEnd = []string{"HTTP_PROXY=http://127.0.0.1:1", "HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY=localhost"}
+
 // Cloud is a running simulator. It listens on loopback only.
 type Cloud interface {
 	// Config returns a cloud config that reaches the simulator. With Env as

@@ -27,6 +27,8 @@ func newClients(ctx context.Context, cfg Config) (Clients, error) {
 	sdk, err := sdkconfig.LoadDefaultConfig(ctx,
 		sdkconfig.WithEC2IMDSEndpoint(cfg.override("", imds.ServiceID).URL),
 		sdkconfig.WithRegion(cmp.Or(zoneRegion.FindString(cfg.Global.Zone), cfg.Global.Region)),
+		sdkconfig.WithWebIdentityRoleCredentialOptions(cfg.redirectWebIdentity),
+		sdkconfig.WithAssumeRoleCredentialOptions(cfg.redirectProfileRole),
 		sdkconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(credentialTimeout)),
 		sdkconfig.WithLogger(logging.LoggerFunc(func(_ logging.Classification, format string, args ...any) {
 			klog.V(4).Infof("AWS SDK: "+format, args...)

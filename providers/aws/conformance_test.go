@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	awssim "github.com/cloudkeel/cloudkeel/internal/sim/aws"
+	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -16,15 +17,22 @@ func TestConformance(t *testing.T) {
 			return harness
 		}
 	}
-	nlb := awssim.Annotate("type=nlb")
 	drivertest.Run(t, drivertest.Suite{
 		NewHarness:   under(),
 		MalformedIDs: []string{"aws:///us-east-1a/", "aws:///us-east-1a/vol-0123", "aws:///us-east-1a/i-", "aws:///us-east-1a/i-*", "aws:///eu-west-1a/i-0123456789abcdef0"},
 		Variants: []drivertest.Variant{
 			{Name: "Classic"},
 			{Name: "ClassicWithSharedGroup", NewHarness: under("ElbSecurityGroup = " + awssim.SharedGroup), IgnoresSourceRanges: true},
-			{Name: "NLB", Prepare: nlb},
-			{Name: "NLBWithGroupAndSharedProbe", Prepare: nlb, NewHarness: under("NLBSecurityGroupMode = Managed", sharedProbes)},
+			{Name: "NLB", Prepare: asNLB},
+			{Name: "NLBWithGroupAndSharedProbe", Prepare: asNLB, NewHarness: under("NLBSecurityGroupMode = Managed", sharedProbes)},
 		},
 	})
+}
+
+func TestTakeoverOfWhatUpstreamBuilt(t *testing.T) {
+	simtest.ReplayTakeover(t, Name)
+}
+
+func TestAnnotationReference(t *testing.T) {
+	simtest.AnnotationReference(t, "../../docs/providers/aws.md", annotations)
 }

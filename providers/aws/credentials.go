@@ -28,20 +28,43 @@ func credentialsFor(ctx context.Context, sdk awssdk.Config, cfg Config) (awssdk.
 	if err != nil {
 		return nil, fmt.Errorf("RoleARN: %w", err)
 	}
-	override := cfg.override(sdk.Region, sts.ServiceID)
-	client := sts.NewFromConfig(sdk, func(o *sts.Options) {
-		override.setEndpoint(&o.BaseEndpoint)
+	client := cfg.redirectSTS(sts.NewFromConfig(sdk, func(o *sts.Options) {
 		// A role's trust policy can test these against the confused-deputy problem.
 		o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("x-amz-source-account", role.AccountID))
 		if cfg.Global.SourceARN != "" {
 			o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("x-amz-source-arn", cfg.Global.SourceARN))
 		}
-	}, sts.WithSigV4SigningRegion(override.SigningRegion), sts.WithSigV4SigningName(override.SigningName))
+	}))
 	assumed := awssdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(client, cfg.Global.RoleARN))
 	if _, err := assumed.Retrieve(ctx); err != nil {
 		return nil, fmt.Errorf("assuming role %s: %w", cfg.Global.RoleARN, callError{error: err})
 	}
 	return assumed, nil
+}
+
+// redirectSTS applies the endpoint settings to an STS client. The SDK makes the
+// default chain's clients before it reads AWS_ENDPOINT_URL, so without this
+// they would send a token to the public endpoint regardless.
+func (c Config) redirectSTS(client *sts.Client) *sts.Client {
+	override := c.override(client.Options().Region, sts.ServiceID)
+	return sts.New(client.Options(), func(o *sts.Options) {
+		if env, err := sdkconfig.NewEnvConfig(); err == nil && o.BaseEndpoint == nil && !deref(env.IgnoreConfiguredEndpoints) {
+			o.BaseEndpoint = optional(env.BaseEndpoint)
+		}
+		override.setEndpoint(&o.BaseEndpoint)
+	}, sts.WithSigV4SigningRegion(override.SigningRegion), sts.WithSigV4SigningName(override.SigningName))
+}
+
+func (c Config) redirectWebIdentity(o *stscreds.WebIdentityRoleOptions) {
+	if client, ok := o.Client.(*sts.Client); ok {
+		o.Client = c.redirectSTS(client)
+	}
+}
+
+func (c Config) redirectProfileRole(o *stscreds.AssumeRoleOptions) {
+	if client, ok := o.Client.(*sts.Client); ok {
+		o.Client = c.redirectSTS(client)
+	}
 }
 
 // explainChain says why each source gave nothing. The SDK takes the first

@@ -5,6 +5,7 @@ package simtest
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -76,8 +77,8 @@ func (h *Harness) Inspect(_ context.Context, service *v1.Service) (drivertest.Ex
 }
 
 // Isolate replaces every environment variable that starts with prefix by env,
-// so that a developer's own credentials and endpoints cannot reach a test.
-// Call it from TestMain.
+// so that a developer's own credentials and endpoints cannot reach a test, and
+// sets sim.DeadEnd. Call it from TestMain.
 func Isolate(prefix string, env ...string) error {
 	for _, setting := range os.Environ() {
 		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, prefix) {
@@ -86,7 +87,7 @@ func Isolate(prefix string, env ...string) error {
 			}
 		}
 	}
-	for _, setting := range env {
+	for _, setting := range slices.Concat(sim.DeadEnd, env) {
 		name, value, _ := strings.Cut(setting, "=")
 		if err := os.Setenv(name, value); err != nil {
 			return err
