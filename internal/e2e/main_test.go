@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -61,8 +62,25 @@ func get[T any](value T, err error) func(*testing.T) T {
 func startLab(t *testing.T, cloud string) *lab.Lab {
 	t.Helper()
 	l := get(lab.Start(t.TempDir(), get(sim.Lookup(cloud))(t), sim.Scenario{}))(t)
-	t.Cleanup(func() { must(t, l.Close()) })
+	t.Cleanup(func() {
+		must(t, l.Close())
+		for _, path := range get(filepath.Glob(filepath.Join(l.Dir, "*.log")))(t) {
+			expectNoRace(t, string(get(os.ReadFile(path))(t)))
+		}
+	})
 	return l
+}
+
+// expectNoRace reports the races in a manager's log, except for one within the
+// stock Service controller, which stores a cached Service without its lock.
+func expectNoRace(t *testing.T, log string) {
+	const controller = `\n\s+k8s.io/cloud-provider/controllers/service\.`
+	stock := regexp.MustCompile(`by goroutine \d+:` + controller + `\(\*(serviceCache\)\.allServices|Controller\)\.processServiceCreateOrUpdate)\(`)
+	for _, report := range strings.Split(log, "WARNING: DATA RACE")[1:] {
+		if report, _, _ = strings.Cut(report, "=================="); len(stock.FindAllString(report, -1)) != 2 {
+			t.Errorf("data race:%s", report)
+		}
+	}
 }
 
 // startManager starts a binary, and shows its log if the test fails.

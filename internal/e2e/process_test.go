@@ -26,9 +26,9 @@ const leaseName = "cloud-controller-manager"
 // patientLease is not lost on a busy machine, and does not expire in a test.
 var patientLease = []string{"--leader-elect-lease-duration=20m", "--leader-elect-renew-deadline=10m", "--leader-elect-retry-period=500ms"}
 
-func leaseHolder(t *testing.T, l *lab.Lab, name string) string {
+func leaseHolder(t *testing.T, l *lab.Lab) string {
 	t.Helper()
-	return *get(l.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), name, metav1.GetOptions{}))(t).Spec.HolderIdentity
+	return *get(l.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), leaseName, metav1.GetOptions{}))(t).Spec.HolderIdentity
 }
 
 // holdCreate keeps a CreateLoadBalancer call waiting until it is released.
@@ -53,7 +53,7 @@ func TestSIGTERMFinishesTheRunningWriteThenHandsOver(t *testing.T) {
 	get(l.Join(t.Context(), 2))(t)
 	leader := startCCM(t, l, append(patientLease, "--shutdown-timeout=5m", "--cloud-api-timeout=5m")...)
 	get(l.AwaitInitialized(t.Context()))(t)
-	holder := leaseHolder(t, l, leaseName)
+	holder := leaseHolder(t, l)
 
 	// The standby signs with another key, so the simulator can tell who writes.
 	standby := startManager(t, l, lab.Launch{Binary: ccm, Flags: patientLease, Env: []string{"AWS_ACCESS_KEY_ID=" + awssim.AssumedAccessKey}})
@@ -65,7 +65,7 @@ func TestSIGTERMFinishesTheRunningWriteThenHandsOver(t *testing.T) {
 	release := holdCreate(t, l)
 	leader.Terminate()
 	awaitLog(t, l, leader, "Shutting down")
-	if now := leaseHolder(t, l, leaseName); now != holder {
+	if now := leaseHolder(t, l); now != holder {
 		t.Fatalf("the lease went to %q while a write was running", now)
 	}
 	l.Cloud.Kit().Reset()
@@ -88,11 +88,11 @@ func TestAWriteThatOutlastsShutdownKeepsTheLease(t *testing.T) {
 	l := startLab(t, "aws")
 	leader := startCCM(t, l, append(patientLease, "--shutdown-timeout=1s", "--cloud-api-timeout=5m")...)
 	holdCreate(t, l)
-	holder := leaseHolder(t, l, leaseName)
+	holder := leaseHolder(t, l)
 	leader.Terminate()
 	simtest.Fails(t, leader.Wait(), "exit status 1")
 	simtest.Mentions(t, leader.Log(), "the lease is left to expire")
-	if now := leaseHolder(t, l, leaseName); now != holder {
+	if now := leaseHolder(t, l); now != holder {
 		t.Errorf("the lease went to %q", now)
 	}
 }

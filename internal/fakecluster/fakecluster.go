@@ -38,7 +38,8 @@ type Provider interface {
 	cloudprovider.InformerUser
 }
 
-// Cluster's methods return once the informers have seen their change.
+// Cluster is Nodes, Services and Events. Its methods return once the informers
+// have seen their change.
 type Cluster struct {
 	Client    kubernetes.Interface
 	t         T

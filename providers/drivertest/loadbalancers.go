@@ -78,7 +78,7 @@ func planningOnlyReads(f *fixture) {
 
 // walk takes a Service through edits. Each must take effect at the same
 // address and settle, and deletion must then leave nothing.
-func (f *fixture) walk(edits ...func(*v1.ServiceSpec)) *v1.Service {
+func (f *fixture) walk(edits ...func(*v1.ServiceSpec)) {
 	f.Helper()
 	nodes := f.joinNodes(2)
 	before := f.resources()
@@ -93,7 +93,6 @@ func (f *fixture) walk(edits ...func(*v1.ServiceSpec)) *v1.Service {
 	}
 	f.delete(service)
 	f.expectResources("after deletion", before)
-	return service
 }
 
 func followsPorts(f *fixture) {
