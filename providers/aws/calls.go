@@ -3,6 +3,7 @@ package aws
 import (
 	"bytes"
 	"context"
+	"io"
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -20,7 +21,7 @@ import (
 func instrument(clients Clients, env driver.Env) Clients {
 	layer := func(service string, base smithyhttp.ClientDo) smithyhttp.ClientDoFunc {
 		return env.Transport(driver.API{
-			Base: roundTripper(base.Do),
+			Base: sender{base},
 			Operation: func(req *http.Request) string {
 				return service + "/" + middleware.GetOperationName(req.Context())
 			},
@@ -37,9 +38,19 @@ func instrument(clients Clients, env driver.Env) Clients {
 	return clients
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
+// sender sends requests with an SDK client's own HTTP client.
+type sender struct{ smithyhttp.ClientDo }
 
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+// RoundTrip hides the body's WriteTo. The SDK closes the body as soon as a reply
+// starts, and WriteTo then fails. If net/http is still checking the body for
+// excess bytes, it drops the connection in the middle of the reply.
+func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Body != nil && req.Body != http.NoBody {
+		req = req.WithContext(req.Context())
+		req.Body = struct{ io.ReadCloser }{req.Body}
+	}
+	return s.Do(req)
+}
 
 // throttled finds a throttling code in an XML error reply.
 func throttled(_ int, body []byte) bool {

@@ -105,6 +105,11 @@ func (c *cloud) readSecurityGroups(ctx context.Context) (securityGroups, error) 
 			}
 		})
 	})
+	// Every VPC has a default group. With none in sight, "no load balancer" would
+	// be the wrong account's answer, and a deleted Service would leak its own.
+	if err == nil && len(groups) == 0 {
+		return nil, fmt.Errorf("%s is not visible in %s; check the credentials and the region", c.vpcID, c.region)
+	}
 	slices.SortFunc(groups, func(a, b securityGroup) int { return cmp.Compare(a.id, b.id) })
 	return groups, err
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"k8s.io/component-base/metrics/testutil"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
@@ -278,4 +281,30 @@ func TestAnErrorWithLineBreaksIsOneQuotedLineAndKeepsItsCode(t *testing.T) {
 	klog.FromContext(ctx).Error(err, "failed")
 	r.Equal("lines", strings.Count(log.String(), "\n"), 1)
 	simtest.Mentions(t, log.String(), `occurred. Retry your request."`)
+}
+
+func TestAnotherAccountsAnswerDoesNotLetAServiceGo(t *testing.T) {
+	server, harness := startSimulator(t)
+	r := simtest.NewRig(t, harness)
+	r.Join(server.Launch())
+	service := r.Ensure(sim.Service("web"))
+	t.Setenv("AWS_ACCESS_KEY_ID", awssim.OtherAccountKey)
+	r.Restart()
+	simtest.Fails(t, r.TryDelete(service), awssim.VPC+" is not visible")
+}
+
+func TestARequestBodyThatTheSDKHasClosedEndsCleanly(t *testing.T) {
+	req, err := smithyhttp.NewStackRequest().(*smithyhttp.Request).SetStream(strings.NewReader("Action=DescribeInstances"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = sender{smithyhttp.ClientDoFunc(func(sent *http.Request) (*http.Response, error) { //nolint:bodyclose // there is no reply
+		if err := sent.Body.Close(); err != nil {
+			return nil, err
+		}
+		return nil, discard(io.Copy(io.Discard, sent.Body))
+	})}.RoundTrip(req.Build(t.Context()))
+	if err != nil {
+		t.Errorf("net/http would drop the connection: %v", err)
+	}
 }

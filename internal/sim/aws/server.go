@@ -20,8 +20,7 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
-// The access keys that the simulator knows. The other account is empty but for
-// a VPC like the cluster's.
+// The access keys that the simulator knows. The other account is empty.
 const (
 	AccessKey        = "AKIASIMULATED"
 	AssumedAccessKey = "ASIAASSUMEDROLE"
@@ -61,7 +60,7 @@ type Server struct {
 
 // Start starts a simulator on a free loopback port.
 func Start() *Server {
-	s := &Server{state: newState(), other: newState()}
+	s := &Server{state: newState(), other: &State{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{$}", s.serveQuery)
 	mux.HandleFunc("/latest/", s.serveMetadata)
