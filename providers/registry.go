@@ -34,6 +34,9 @@ type Provider struct {
 	// will not start when asked for one.
 	RefusedFlags       []Refusal
 	RefusedControllers []Refusal
+	// RefusedProviders names the other providers in upstream's manager. Asking
+	// for one gives its reason.
+	RefusedProviders []Refusal
 }
 
 // Refusal names something that is not supported.
@@ -77,11 +80,17 @@ func Registered() []Provider {
 // Lookup returns the named provider, or an error that lists the known ones.
 func Lookup(name string) (Provider, error) {
 	var names []string
+	var refusals []Refusal
 	for _, p := range Registered() {
 		if p.Name == name {
 			return p, nil
 		}
-		names = append(names, p.Name)
+		names, refusals = append(names, p.Name), append(refusals, p.RefusedProviders...)
+	}
+	for _, refused := range refusals {
+		if refused.Name == name {
+			return Provider{}, fmt.Errorf("cloud provider %q is not supported: %s", name, refused.Reason)
+		}
 	}
 	if len(names) == 0 {
 		return Provider{}, fmt.Errorf("unknown cloud provider %q: none is registered; import a provider's package", name)
