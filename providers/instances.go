@@ -18,13 +18,11 @@ import (
 type instances struct{ *Cloud }
 
 func (c instances) NodeAddresses(ctx context.Context, name types.NodeName) ([]v1.NodeAddress, error) {
-	instance, err := c.byName(ctx, name)
-	return instance.Addresses, err
+	return c.lookUpAddresses(ctx, c.view.RefByName(string(name)))
 }
 
 func (c instances) NodeAddressesByProviderID(ctx context.Context, providerID string) ([]v1.NodeAddress, error) {
-	instance, err := c.byID(ctx, providerID)
-	return instance.Addresses, err
+	return c.lookUpAddresses(ctx, c.view.RefByID(providerID))
 }
 
 func (c instances) InstanceType(ctx context.Context, name types.NodeName) (string, error) {
@@ -73,6 +71,26 @@ func (c instances) CurrentNodeName(ctx context.Context, hostname string) (types.
 // AddSSHKeyToAllInstances served the SSH tunnels that Kubernetes has removed.
 func (c instances) AddSSHKeyToAllInstances(context.Context, string, []byte) error {
 	return cloudprovider.NotImplemented
+}
+
+func (c *Cloud) lookUpAddresses(ctx context.Context, ref driver.Ref) ([]v1.NodeAddress, error) {
+	instance, err := c.live(ctx, inventory.Query{Ref: ref})
+	if err != nil {
+		return nil, err
+	}
+	return c.addressesOf(ctx, ref, instance)
+}
+
+func (c *Cloud) addressesOf(ctx context.Context, ref driver.Ref, instance driver.Instance) ([]v1.NodeAddress, error) {
+	finder, ok := c.driver.(driver.AddressFinder)
+	if !ok {
+		return instance.Addresses, nil
+	}
+	addresses, err := finder.Addresses(ctx, ref, instance)
+	if err != nil {
+		return nil, fmt.Errorf("finding the addresses of %s: %w", instance.ProviderID, err)
+	}
+	return addresses, nil
 }
 
 func (c *Cloud) byName(ctx context.Context, name types.NodeName) (driver.Instance, error) {

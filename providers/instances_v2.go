@@ -27,8 +27,8 @@ func (c instancesV2) InstanceShutdown(ctx context.Context, node *v1.Node) (bool,
 
 func (c instancesV2) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	// The framework works through the new Nodes, or through all the others.
-	isNew := cluster.Uninitialized(node)
-	instance, err := c.live(ctx, inventory.Query{Ref: inventory.RefOf(node), Crowd: func() int {
+	ref, isNew := inventory.RefOf(node), cluster.Uninitialized(node)
+	instance, err := c.live(ctx, inventory.Query{Ref: ref, Crowd: func() int {
 		return c.view.Count(func(other *v1.Node) bool { return cluster.Uninitialized(other) == isNew })
 	}})
 	if errors.Is(err, driver.ErrUnmanaged) && !isNew {
@@ -38,13 +38,21 @@ func (c instancesV2) InstanceMetadata(ctx context.Context, node *v1.Node) (*clou
 	if err != nil {
 		return nil, err
 	}
+	addresses, err := c.addressesOf(ctx, ref, instance)
+	if err != nil {
+		return nil, err
+	}
+	zone, err := c.zoneOf(ctx, ref, instance)
+	if err != nil && isNew { // the status pass needs only the addresses
+		return nil, err
+	}
 
 	metadata := &cloudprovider.InstanceMetadata{
 		ProviderID:       instance.ProviderID,
 		InstanceType:     instance.Type,
-		NodeAddresses:    instance.Addresses,
-		Zone:             instance.Zone,
-		Region:           instance.Region,
+		NodeAddresses:    addresses,
+		Zone:             zone.FailureDomain,
+		Region:           zone.Region,
 		AdditionalLabels: map[string]string{},
 	}
 	if node.Spec.ProviderID != "" {
