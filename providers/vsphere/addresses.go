@@ -23,7 +23,7 @@ func (c *cloud) Addresses(ctx context.Context, ref driver.Ref, instance driver.I
 			return nil, err
 		}
 		addresses, err := c.nodes.addressesOf(m.entity, m.vCenter.settings.IPFamilies, kubeletIPs(ref.Node))
-		if err == nil || secondLook || m.vCenter.inventory.failing() {
+		if err == nil || secondLook || m.vCenter.inventory.lastError() != nil {
 			return addresses, err
 		}
 		// A guest often reports just after its Node has registered.

@@ -2,6 +2,8 @@ package vsphere
 
 import (
 	"context"
+	"errors"
+	"net"
 	"net/http"
 	"reflect"
 	"strings"
@@ -45,6 +47,11 @@ func (m methodNamer) RoundTrip(ctx context.Context, req, res soap.HasFault) erro
 
 func isExpired(err error) bool {
 	return err != nil && fault.Is(err, &types.NotAuthenticated{})
+}
+
+func isTimeout(err error) bool {
+	network, ok := errors.AsType[net.Error](err)
+	return ok && network.Timeout()
 }
 
 // isFault reports whether vCenter itself answered with err.

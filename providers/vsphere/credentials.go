@@ -114,7 +114,7 @@ func newKeyring(cfg Config, v VCenter, s *secrets) *keyring {
 		useDirectory(directory)
 	case cfg.Global.hasSecret():
 		useSecret(cfg.Global)
-	case cfg.SecretsDirectory != "": // it may yet appear
+	case cfg.SecretsDirectory != "" && !k.inline.complete(): // it may yet appear
 		useDirectory(cfg.SecretsDirectory)
 	}
 	return k

@@ -41,6 +41,7 @@ func (c *cloud) Instance(ctx context.Context, ref driver.Ref) (driver.Instance, 
 	case err != nil:
 		return driver.Instance{}, err
 	case len(vms) > 0:
+		prefer(vms, vm.running)[0].noteUseBy(ref)
 		return c.instanceOf(vms), nil
 	case c.nodes.SkipDeletion:
 		return driver.Instance{}, errors.New("no VM matches, but Node deletion is turned off")
@@ -142,9 +143,8 @@ func (c *cloud) recall(ref driver.Ref, instance driver.Instance) (vm, error) {
 		return vm{}, errors.New("the VM has just left the inventory")
 	case len(vms) > 1:
 		return vm{}, fmt.Errorf("the BIOS UUID is ambiguous: %s have it; give the copy a new one", listVMs(vms))
-	case ref.Node != nil:
-		vms[0].vCenter.noteNodeVM(uuid)
 	}
+	vms[0].noteUseBy(ref)
 	return vms[0], nil
 }
 

@@ -15,9 +15,10 @@ const readTimeout = 5 * time.Minute
 // queue of them does not wait for one timeout each. A read outlives the caller
 // that starts it, who would otherwise fail the rest.
 type shared[T any] struct {
-	value *sharedread.Value[outcome[T]]
-	last  atomic.Pointer[finished[T]]
-	now   func() time.Time
+	value   *sharedread.Value[outcome[T]]
+	last    atomic.Pointer[finished[T]]
+	probing atomic.Bool
+	now     func() time.Time
 }
 
 type outcome[T any] struct {
@@ -66,8 +67,20 @@ func (s *shared[T]) recent(ctx context.Context, maxAge time.Duration) (T, error)
 	}
 }
 
-// failing reports whether the last read failed.
-func (s *shared[T]) failing() bool {
-	last := s.last.Load()
-	return last != nil && last.err != nil
+// lastError returns the error of the last read, if there was one.
+func (s *shared[T]) lastError() error {
+	if last := s.last.Load(); last != nil {
+		return last.err
+	}
+	return nil
+}
+
+// probe starts a read that nobody waits for, unless one is under way.
+func (s *shared[T]) probe(ctx context.Context) {
+	if s.probing.CompareAndSwap(false, true) {
+		go func() {
+			defer s.probing.Store(false)
+			_, _ = s.value.Fresh(context.WithoutCancel(ctx)) // the outcome lands in last
+		}()
+	}
 }

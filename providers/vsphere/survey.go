@@ -28,8 +28,9 @@ type survey struct {
 	err       error // why the others did not
 }
 
-// survey reads every vCenter afresh. Once the answers are enough, it does not
-// wait for those that failed last time, so a dead one does not slow the rest.
+// survey reads every vCenter afresh, without letting a dead one tie up the
+// workers that serve the rest. One that failed last time is waited for only
+// until the answers are enough, and one that timed out not at all.
 func (c *cloud) survey(ctx context.Context, enough func(survey) bool) survey {
 	type answer struct {
 		from     *vCenter
@@ -39,8 +40,13 @@ func (c *cloud) survey(ctx context.Context, enough func(survey) bool) survey {
 	answers := make(chan answer, len(c.vCenters))
 	awaited := map[*vCenter]bool{}
 	for _, vc := range c.vCenters {
-		if !vc.inventory.failing() {
+		switch err := vc.inventory.lastError(); {
+		case err == nil:
 			awaited[vc] = true
+		case isTimeout(err) && len(c.vCenters) > 1:
+			vc.inventory.probe(ctx)
+			answers <- answer{from: vc, err: err}
+			continue
 		}
 		go func() {
 			snapshot, err := vc.inventory.recent(ctx, 0)

@@ -46,7 +46,8 @@ func newVCenter(id string, settings VCenter, labels Labels, s session, env drive
 	return vc
 }
 
-// readInventory gets over an expired login or a lost collector by itself.
+// readInventory gets over an expired login, a lost collector or a dropped
+// connection by itself.
 func (vc *vCenter) readInventory(ctx context.Context) (*snapshot, error) {
 	const mostAttempts = 3 // the old watch, a new one, and one after a new login
 	var expired *vim25.Client
@@ -65,7 +66,7 @@ func (vc *vCenter) readInventory(ctx context.Context) (*snapshot, error) {
 		switch {
 		case attempt < mostAttempts && isExpired(err) && expired == nil:
 			expired = client
-		case attempt < mostAttempts && resuming && isFault(err):
+		case attempt < mostAttempts && resuming && !isTimeout(err):
 		default:
 			return nil, vc.blame(err)
 		}
@@ -79,7 +80,7 @@ func (vc *vCenter) poll(ctx context.Context, client *vim25.Client, resuming bool
 				return nil, err
 			}
 		}
-		vc.watch = &watch{client: client, began: vc.now()}
+		vc.watch = &watch{client: client, began: vc.now(), earlier: vc.lastSnapshot()}
 		if err := vc.watch.start(ctx, vc.settings.Datacenters); err != nil {
 			return nil, err
 		}
@@ -120,10 +121,13 @@ func (vc *vCenter) lost(uuid biosUUID) bool {
 	return departed
 }
 
-func (vc *vCenter) noteNodeVM(uuid biosUUID) {
-	vc.mu.Lock()
-	defer vc.mu.Unlock()
-	vc.nodeVM = uuid
+func (m vm) noteUseBy(ref driver.Ref) {
+	if ref.Node == nil {
+		return
+	}
+	m.vCenter.mu.Lock()
+	defer m.vCenter.mu.Unlock()
+	m.vCenter.nodeVM = m.uuid.canonical()
 }
 
 // showsANodeVM reports whether this vCenter is known to show part of the cluster.

@@ -28,6 +28,8 @@ type watch struct {
 	began  time.Time
 	// broken is set after an error, which may have cost an update.
 	broken bool
+	// earlier, from the watch before, knows the UUIDs that vCenter has since lost.
+	earlier *snapshot
 
 	collector   reference
 	views       []reference
@@ -153,6 +155,8 @@ func (w *watch) apply(update types.ObjectUpdate) error {
 	e := entity{ref: update.Obj}
 	if known := w.entities[update.Obj]; known != nil {
 		e = *known
+	} else if earlier := w.earlier.entities[update.Obj]; earlier != nil {
+		e.uuid = earlier.uuid
 	}
 	for _, change := range update.ChangeSet {
 		if set, watched := setters[change.Name]; watched {

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 
+	_ "github.com/vmware/govmomi/lookup/simulator" // finds the token service
 	"github.com/vmware/govmomi/simulator"
 	_ "github.com/vmware/govmomi/sts/simulator" // tokens for certificates
 	"github.com/vmware/govmomi/vapi/rest"
