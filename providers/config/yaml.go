@@ -15,7 +15,8 @@ const mostYAMLMappings = 10_000
 
 var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+): `)
-	yamlIndent    = regexp.MustCompile(`(?m)^[ \t]+`)
+	tabIndent     = regexp.MustCompile(`(?m)^ *\t+`)
+	spaceIndent   = regexp.MustCompile(`(?m)^ +[^\s#]`)
 )
 
 // DecodeYAML fills the struct that target points to from YAML. A slice takes a
@@ -45,23 +46,37 @@ type yamlParser struct {
 func (p *yamlParser) parse(text string) *yaml.Node {
 	var document yaml.Node
 	err := yaml.Unmarshal([]byte(text), &document)
-	if err != nil { // YAML forbids the tabs that editors indent with
-		spaced := yamlIndent.ReplaceAllStringFunc(text, strings.NewReplacer("\t", "        ").Replace)
-		err = yaml.Unmarshal([]byte(spaced), &document)
+	// YAML forbids tabs, but their meaning is plain if no line uses spaces.
+	if err != nil && !spaceIndent.MatchString(text) {
+		spaced := tabIndent.ReplaceAllStringFunc(text, strings.NewReplacer("\t", "        ").Replace)
+		if yaml.Unmarshal([]byte(spaced), &document) == nil {
+			err = nil
+		}
 	}
 	if err != nil {
-		// The parser's own message can quote a value.
-		line := 0
-		if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
-			line, _ = strconv.Atoi(match[1]) // the pattern admits only digits
-		}
-		p.fail(line, "", "not valid YAML; check the indentation, and put a value that holds any of :#*&!%@{[ in single quotes")
+		line, cure := diagnoseYAML(text, err)
+		p.fail(line, "", "not valid YAML; "+cure)
 		return nil
 	}
 	if len(document.Content) == 0 {
 		return nil
 	}
 	return document.Content[0]
+}
+
+// diagnoseYAML stands in for the parser's message, which can quote a value.
+func diagnoseYAML(text string, err error) (line int, cure string) {
+	lineAt := func(offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+	if at := tabIndent.FindStringIndex(text); at != nil {
+		return lineAt(at[0]), "indent with spaces, not tabs"
+	}
+	if at := strings.IndexRune(text, '\u00a0'); at >= 0 {
+		return lineAt(at), "replace the no-break space with a plain one"
+	}
+	if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
+		line, _ = strconv.Atoi(match[1]) // the pattern admits only digits
+	}
+	return line, "check the indentation, and put a value that holds any of :#*&!%@{[` in single quotes"
 }
 
 // mapping converts the keys of m, which will fill a value of type t.

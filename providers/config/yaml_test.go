@@ -38,20 +38,22 @@ func TestYAMLReadsAlikeHoweverItIsSaved(t *testing.T) {
 
 func TestYAMLProblemsHaveALineAndNoValue(t *testing.T) {
 	for text, want := range map[string]string{
-		"hunter2":                             "cloud.yaml:1: not a setting",
-		"global:\n  port: hunter2":            "cloud.yaml:2: Global.Port: want a whole number",
-		"global:\n\n  port: -1":               "cloud.yaml:3: Global.Port: want 0 or more",
-		"global:\n  password: [hunter2]":      "cloud.yaml:2: global.password: this key takes no list",
-		"global:\n  password: {hunter2}":      "cloud.yaml:2: Global.Password: want a value",
-		"global:\n  password: !hunter2":       "cloud.yaml:2: global.password: ! starts a YAML tag",
-		"global:\n  password: *hunter2":       "not valid YAML",
-		"global:\n  password: &hunter2":       "cloud.yaml:2: global.password: no value",
-		"global:\n  password: hunter2: x":     "cloud.yaml:2: not valid YAML",
-		"global: hunter2":                     "cloud.yaml:1: Global: want a section",
-		"global:\n  pasword: hunter2":         "cloud.yaml:2: Global.pasword: unknown",
-		"global:\n  port: 1\n  port: 2":       "cloud.yaml:3: Global.Port: also set on line 2",
-		"class:\n  a:\n":                      "cloud.yaml:2: Class.a.Subnet: required",
-		"global: &self\n  <<: [*self, *self]": "refers to itself",
+		"hunter2":                                "cloud.yaml:1: not a setting",
+		"global:\n  port: hunter2":               "cloud.yaml:2: Global.Port: want a whole number",
+		"global:\n\n  port: -1":                  "cloud.yaml:3: Global.Port: want 0 or more",
+		"global:\n  password: [hunter2]":         "cloud.yaml:2: global.password: this key takes no list",
+		"global:\n  password: {hunter2}":         "cloud.yaml:2: Global.Password: want a value",
+		"global:\n  password: !hunter2":          "cloud.yaml:2: global.password: ! starts a YAML tag",
+		"global:\n  password: *hunter2":          "not valid YAML",
+		"global:\n  password: &hunter2":          "cloud.yaml:2: global.password: no value",
+		"global:\n  password: hunter2: x":        "cloud.yaml:2: not valid YAML",
+		"global:\n  port: 1\n\tpassword: x":      "cloud.yaml:3: not valid YAML; indent with spaces",
+		"global:\n  port:\u00a01\n  password: x": "cloud.yaml:2: not valid YAML; replace the no-break space",
+		"global: hunter2":                        "cloud.yaml:1: Global: want a section",
+		"global:\n  pasword: hunter2":            "cloud.yaml:2: Global.pasword: unknown",
+		"global:\n  port: 1\n  port: 2":          "cloud.yaml:3: Global.Port: also set on line 2",
+		"class:\n  a:\n":                         "cloud.yaml:2: Class.a.Subnet: required",
+		"global: &self\n  <<: [*self, *self]":    "refers to itself",
 	} {
 		_, said, err := fromYAML(t, text)
 		if err != nil {

@@ -16,20 +16,32 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
-type operationKey struct{}
+type (
+	operationKey struct{}
+	lengthyKey   struct{}
+)
 
 // named gives the calls made with ctx a name in metrics and logs.
 func named(ctx context.Context, operation string) context.Context {
 	return context.WithValue(ctx, operationKey{}, operation)
 }
 
+// lengthy gives the long timeout to a call that goes through the whole inventory.
+func lengthy(ctx context.Context) context.Context {
+	return context.WithValue(ctx, lengthyKey{}, true)
+}
+
 func instrument(env driver.Env, base http.RoundTripper) http.RoundTripper {
-	return env.Transport(driver.API{Base: base, Operation: func(req *http.Request) string {
-		if operation, ok := req.Context().Value(operationKey{}).(string); ok {
-			return operation
-		}
-		return "RESTSession" // all other calls are named
-	}})
+	return env.Transport(driver.API{
+		Base:     base,
+		LongPoll: func(req *http.Request) bool { return req.Context().Value(lengthyKey{}) != nil },
+		Operation: func(req *http.Request) string {
+			if operation, ok := req.Context().Value(operationKey{}).(string); ok {
+				return operation
+			}
+			return "RESTSession" // all other calls are named
+		},
+	})
 }
 
 // newSOAPClient leaves retries to the SDK: the transport cannot tell a read

@@ -18,30 +18,27 @@ import (
 )
 
 func TestFiveThousandNodesInitialiseInAtMost150Calls(t *testing.T) {
-	const count = 5000
-	server := startVCenter(t)
+	// This is how long a stock main's rate limit makes it last. ccm is quicker.
+	const count, lasting = 5000, 750 * time.Second
+	r := newRig(t, tagZones)
 	machines := make([]drivertest.Machine, count)
 	for i := range machines {
-		machines[i] = server.Launch()
+		machines[i] = r.Launch()
 	}
-	// The API server's rate limit sets the pace: ccm's default, then a stock main's.
-	for _, lasting := range []time.Duration{50 * time.Second, 750 * time.Second} {
-		r := rigOn(t, server, server.Config())
-		for _, m := range machines[:20] { // the core lists as soon as it sees a crowd
-			r.Cluster.PutNode(nodeOf(m))
-		}
-		calls := r.Calls(func() {
-			for _, m := range machines {
-				if metadata := r.metadata(nodeOf(m)); metadata.ProviderID != m.ProviderID || metadata.Zone == "" {
-					t.Fatalf("%s got %+v", m.NodeName, metadata)
-				}
-				r.Clock.Step(lasting / count)
+	for _, m := range machines[:20] { // the core lists as soon as it sees a crowd
+		r.Cluster.PutNode(nodeOf(m))
+	}
+	calls := r.Calls(func() {
+		for _, m := range machines {
+			if metadata := r.metadata(nodeOf(m)); metadata.ProviderID != m.ProviderID || metadata.Zone == "" {
+				t.Fatalf("%s got %+v", m.NodeName, metadata)
 			}
-		})
-		t.Logf("%d calls over %s", len(calls), lasting)
-		if len(calls) > 150 || len(calls.Writes()) > 0 {
-			t.Errorf("over %s: %d calls, of which these are writes: %q", lasting, len(calls), calls.Writes().Operations())
+			r.Clock.Step(lasting / count)
 		}
+	})
+	t.Logf("%d calls", len(calls))
+	if len(calls) > 150 || len(calls.Writes()) > 0 {
+		t.Errorf("%d calls, of which these are writes: %q", len(calls), calls.Writes().Operations())
 	}
 }
 
@@ -125,6 +122,30 @@ func TestAVCenterThatTimesOutTiesUpNoWorker(t *testing.T) {
 		_, err := r.tryMetadata(stranded)
 		return err == nil
 	})
+}
+
+func TestAPageThatTimesOutIsNotSkipped(t *testing.T) {
+	r := newRig(t)
+	client := sdkClient(t, r.Server).Client
+	var timeOut atomic.Bool
+	network := client.Transport
+	client.Transport = transportFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := network.RoundTrip(req)
+		if err == nil && timeOut.CompareAndSwap(true, false) {
+			resp.Body.Close()
+			return nil, context.DeadlineExceeded
+		}
+		return resp, err
+	})
+	var err error
+	r.Provider, err = NewFromClients(t.Context(), Config{}, map[string]Clients{"a": {SOAP: client}})
+	r.Must(err)
+	r.metadata(nodeOf(r.Launch()))
+
+	m := r.Launch()
+	timeOut.Store(true)
+	r.metadataFails(nodeOf(m), "deadline exceeded")
+	r.Equal("provider ID", r.metadata(nodeOf(m)).ProviderID, m.ProviderID)
 }
 
 func TestOneVCenterDoesNotVouchForAnother(t *testing.T) {

@@ -64,7 +64,7 @@ func (w *watch) start(ctx context.Context, datacenters []string) error {
 			return err
 		}
 	}
-	_, err = methods.CreateFilter(ctx, w.client, &types.CreateFilter{This: w.collector, Spec: filterOn(w.views)})
+	_, err = methods.CreateFilter(lengthy(ctx), w.client, &types.CreateFilter{This: w.collector, Spec: filterOn(w.views)})
 	return err
 }
 
@@ -110,10 +110,7 @@ func filterOn(views []reference) types.PropertyFilterSpec {
 // catchUp returns the inventory as it is now. The first call reads all of it.
 func (w *watch) catchUp(ctx context.Context) (*snapshot, error) {
 	for more := true; more; {
-		reply, err := methods.WaitForUpdatesEx(ctx, w.client, &types.WaitForUpdatesEx{
-			This: w.collector, Version: w.version,
-			Options: &types.WaitOptions{MaxWaitSeconds: new(int32(0)), MaxObjectUpdates: objectsPerPage},
-		})
+		reply, err := w.nextPage(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -139,6 +136,17 @@ func (w *watch) catchUp(ctx context.Context) (*snapshot, error) {
 		w.snapshot = newSnapshot(maps.Clone(w.entities))
 	}
 	return w.snapshot, nil
+}
+
+// nextPage is never retried: the page of a lost reply might not be sent again.
+func (w *watch) nextPage(ctx context.Context) (*types.WaitForUpdatesExResponse, error) {
+	if w.version == "" {
+		ctx = lengthy(ctx)
+	}
+	return methods.WaitForUpdatesEx(ctx, methodNamer{w.client.Client}, &types.WaitForUpdatesEx{
+		This: w.collector, Version: w.version,
+		Options: &types.WaitOptions{MaxWaitSeconds: new(int32(0)), MaxObjectUpdates: objectsPerPage},
+	})
 }
 
 func (w *watch) apply(update types.ObjectUpdate) error {
