@@ -92,7 +92,7 @@ func (c *Cloud) assemble() {
 	if c.Supports(driver.LoadBalancers) {
 		c.balancer = &balancer.Balancer{
 			Provider: c.name, Planner: c.driver.(driver.LoadBalancerPlanner), Inventory: c.inventory, View: c.view,
-			Events: c.events, Gate: &c.gate, Clock: s.Clock, Timeout: s.LoadBalancerTimeout,
+			Events: c.events, Guard: c.guard, Gate: &c.gate, Clock: s.Clock, Timeout: s.LoadBalancerTimeout,
 		}
 	}
 	if c.Supports(driver.Routes) {

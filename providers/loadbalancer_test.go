@@ -313,3 +313,18 @@ func TestDrainWaitsForTheRunningWriteAndRefusesTheNext(t *testing.T) {
 	w.must(w.Drain(t.Context()))
 	simtest.Fails(t, w.routes().CreateRoute(t.Context(), "", "", route(node.Name, "10.1.0.0/24")), "shutting down")
 }
+
+func TestAServiceWithAnAddressIsNotLetGoOnTheWrongAccountsWord(t *testing.T) {
+	w := newWorld(t).attach()
+	service := sim.Service("web")
+	service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: "192.0.2.1"}}
+	w.equal("exists in a cluster with no Nodes", w.exists(service), false)
+
+	w.lost("invisible")
+	_, _, err := w.balancer().GetLoadBalancer(t.Context(), "kubernetes", service)
+	simtest.Fails(t, err, "check that the credentials")
+	w.equal("exists for a Service that never had an address", w.exists(sim.Service("new")), false)
+
+	w.join("witness-", 1)
+	w.equal("exists once a Node's instance is visible", w.exists(service), false)
+}

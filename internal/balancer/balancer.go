@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/cloudkeel/cloudkeel/internal/cluster"
+	"github.com/cloudkeel/cloudkeel/internal/guard"
 	"github.com/cloudkeel/cloudkeel/internal/inventory"
 	"github.com/cloudkeel/cloudkeel/internal/locks"
 	"github.com/cloudkeel/cloudkeel/internal/wait"
@@ -37,6 +38,7 @@ type Balancer struct {
 	Inventory *inventory.Inventory
 	View      *cluster.View
 	Events    *cluster.Events
+	Guard     *guard.Guard
 	Gate      *writegate.Gate
 	Clock     clock.Clock
 	// Timeout is the deadline of one operation.
@@ -72,10 +74,26 @@ func (b *Balancer) GetLoadBalancer(ctx context.Context, clusterName string, serv
 		return &v1.LoadBalancerStatus{}, true, nil
 	case err != nil:
 		return nil, false, err
-	case len(plan.Changes) == 0 && b.history.doubt(service, b.Clock.Now()) <= 0:
+	}
+	if err := b.checkAbsence(ctx, service, plan); err != nil {
+		return nil, false, err
+	}
+	if len(plan.Changes) == 0 && b.history.doubt(service, b.Clock.Now()) <= 0 {
 		return nil, false, nil
 	}
 	return status(plan), true, nil
+}
+
+// checkAbsence wants proof before it believes that a Service with an address has
+// no load balancer. The wrong account says the same, and the real one would leak.
+func (b *Balancer) checkAbsence(ctx context.Context, service *v1.Service, plan driver.Plan) error {
+	if plan.Exists || len(service.Status.LoadBalancer.Ingress) == 0 {
+		return nil
+	}
+	if err := b.Guard.SeesCluster(ctx); err != nil {
+		return fmt.Errorf("the Service has an address, but its load balancer was not found: %w", err)
+	}
+	return nil
 }
 
 // EnsureLoadBalancer implements cloudprovider.LoadBalancer.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cloudkeel/cloudkeel/internal/cluster"
 	"github.com/cloudkeel/cloudkeel/internal/inventory"
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -51,11 +52,43 @@ func (g *Guard) lookingInTheRightPlace(ctx context.Context, ref driver.Ref) (boo
 	return g.findWitness(ctx, scope, neighbours)
 }
 
+// SeesCluster returns an error if the cluster has Nodes in this cloud and the
+// credentials show none of their instances. Then no "not found" can be believed.
+func (g *Guard) SeesCluster(ctx context.Context) error {
+	if g.SkipProof || !g.View.Attached() {
+		return nil
+	}
+	nodes, err := g.View.List(labels.Everything())
+	if err != nil {
+		return err
+	}
+	refs := slicesx.Where(slicesx.Map(nodes, inventory.RefOf), func(ref driver.Ref) bool {
+		_, ours := g.key(ref.ProviderID)
+		return ours
+	})
+	if len(refs) == 0 {
+		return nil
+	}
+	seen, err := g.anyVisible(ctx, refs)
+	if err == nil && !seen {
+		err = errors.New("no Node's instance is visible either; check that the credentials and region are this cluster's")
+	}
+	return err
+}
+
 func (g *Guard) findWitness(ctx context.Context, scope string, neighbours []driver.Ref) (bool, error) {
 	if at, ok := g.unvouched.Load(scope); ok && g.Clock.Since(at.(time.Time)) < restAfterNoWitness {
 		return false, nil
 	}
-	for _, witness := range g.likeliest(neighbours) {
+	seen, err := g.anyVisible(ctx, neighbours)
+	if err == nil && !seen {
+		g.unvouched.Store(scope, g.Clock.Now())
+	}
+	return seen, err
+}
+
+func (g *Guard) anyVisible(ctx context.Context, refs []driver.Ref) (bool, error) {
+	for _, witness := range g.likeliest(refs) {
 		_, err := g.Inventory.Read(ctx, witness)
 		if err == nil {
 			return true, nil
@@ -64,7 +97,6 @@ func (g *Guard) findWitness(ctx context.Context, scope string, neighbours []driv
 			return false, err
 		}
 	}
-	g.unvouched.Store(scope, g.Clock.Now())
 	return false, nil
 }
 
