@@ -12,7 +12,7 @@ CONTROL_PLANE := $(BIN)/kube-apiserver $(BIN)/etcd
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools demo sim test test-moto takeover lint docs lab
+.PHONY: help build tools demo sim test test-moto test-openstack takeover lint docs lab
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,9 @@ test: tools ## Run the tests, with the race detector
 test-moto: ## Run the AWS provider against moto [MOTO=path/to/moto_server]
 	MOTO='$(MOTO)' go test -race -count=1 -tags=moto -run=Moto ./providers/aws
 
+test-openstack: ## Run the conformance suite against a real OpenStack: CONFIG=cloud.conf [IMAGE=name] [FLAVOR=name] [RUN=pattern]
+	CONFIG='$(abspath $(CONFIG))' IMAGE='$(IMAGE)' FLAVOR='$(FLAVOR)' go test -v -count=1 -timeout=3h -tags=openstack -run='$(or $(RUN),TestReal)' ./providers/openstack
+
 takeover: tools build lab ## Take over from upstream's manager and hand back: CLOUD=name PEER=binary [RECORD=1]
 	@$(LAB) -peer='$(PEER)' $(if $(filter-out 0,$(RECORD)),-record) takeover
 
@@ -42,7 +45,7 @@ lint: $(GOLANGCI_LINT) ## Check formatting, go.mod, go vet and golangci-lint
 	@unformatted=$$(gofmt -l ccm examples internal providers); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	go -C internal/tools mod tidy -diff
-	go vet -tags=moto ./...
+	go vet -tags=moto,openstack ./...
 	$(GOLANGCI_LINT) run
 
 docs: ## Regenerate the annotation tables in docs/

@@ -1,0 +1,157 @@
+package openstack
+
+import (
+	"context"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+const bySourceIP = "SOURCE_IP"
+
+func (p *planner) planPool(ctx context.Context, index int, port v1.ServicePort, l listeners.Listener) error {
+	pool, found := p.children.poolOf(l)
+	if !found {
+		opts := p.poolOptions(index, port)
+		opts.ListenerID = l.ID
+		p.add(p.octaviaChange(driver.Create, poolKind, opts.Name, "for listener "+l.ID, func(ctx context.Context) error {
+			return pools.Create(ctx, p.LoadBalancer, opts).Err
+		}))
+		return nil
+	}
+	if want := p.spec.poolProtocol(port); pool.Protocol != want {
+		p.removePool(pool, "its protocol becomes "+want, annProxy.Name())
+		return p.planMembers(ctx, pool, port) // should that wait for the opt-in
+	}
+	p.updatePool(pool)
+
+	// A monitor goes before the members lose the port that it probes, and comes
+	// after they have it.
+	monitor, err := p.monitorOf(ctx, pool)
+	if err != nil {
+		return err
+	}
+	outdated := monitor != nil && (p.spec.monitor == nil || monitor.Type != p.monitorType(port))
+	if outdated {
+		p.add(p.monitorDeletion(monitor.ID, "it is off, or of another type"))
+	}
+	if err := p.planMembers(ctx, pool, port); err != nil {
+		return err
+	}
+	switch {
+	case p.spec.monitor == nil:
+	case monitor == nil || outdated:
+		opts := p.monitorOptions(index, port)
+		opts.PoolID = pool.ID
+		p.add(p.octaviaChange(driver.Create, monitorKind, opts.Name, opts.Type+" for pool "+pool.ID, func(ctx context.Context) error {
+			return monitors.Create(ctx, p.LoadBalancer, opts).Err
+		}))
+	default:
+		p.updateMonitor(*monitor)
+	}
+	return nil
+}
+
+func (p *planner) poolOptions(index int, port v1.ServicePort) pools.CreateOpts {
+	opts := pools.CreateOpts{
+		Name: p.names.child(poolKind, index), Protocol: pools.Protocol(p.spec.poolProtocol(port)), LBMethod: pools.LBMethod(p.spec.method),
+	}
+	if p.spec.sticky {
+		opts.Persistence = &pools.SessionPersistence{Type: bySourceIP}
+	}
+	if p.features.tags {
+		opts.Tags = p.spec.poolTags
+	}
+	return opts
+}
+
+func (p *planner) updatePool(pool pools.Pool) {
+	var opts pools.UpdateOpts
+	var d differences
+	if name := p.renamed(pool.Name); d.note(name != pool.Name, "name") {
+		opts.Name = &name
+	}
+	if d.note(pool.LBMethod != p.spec.method, "algorithm") {
+		opts.LBMethod = pools.LBMethod(p.spec.method)
+	}
+	if d.note((pool.Persistence.Type == bySourceIP) != p.spec.sticky, "session affinity") {
+		if opts.Persistence = (&pools.SessionPersistence{}); p.spec.sticky { // the SDK sends an empty one as null
+			opts.Persistence.Type = bySourceIP
+		}
+	}
+	if tags, changed := retagged(pool.Tags, p.spec.poolTags, p.previous.poolTags); d.note(p.features.tags && changed, "tags") {
+		opts.Tags = &tags
+	}
+	if len(d) > 0 {
+		p.add(p.octaviaChange(driver.Update, poolKind, pool.ID, d.String(), func(ctx context.Context) error {
+			return pools.Update(ctx, p.LoadBalancer, pool.ID, opts).Err
+		}))
+	}
+}
+
+// removePool deletes the monitor, and then the pool with its members.
+func (p *planner) removePool(pool pools.Pool, reason string, restsOn ...string) {
+	if pool.MonitorID != "" {
+		p.add(p.disruptive(p.monitorDeletion(pool.MonitorID, reason), restsOn...))
+	}
+	p.add(p.disruptive(p.octaviaChange(driver.Delete, poolKind, pool.ID, reason, func(ctx context.Context) error {
+		return pools.Delete(ctx, p.LoadBalancer, pool.ID).Err
+	}), restsOn...))
+}
+
+// probePort returns kube-proxy's health port if the monitor is to ask it, or 0.
+func (p *planner) probePort(port v1.ServicePort) int {
+	service := p.req.Service.Spec
+	possible := p.features.httpMonitors && (port.Protocol != v1.ProtocolUDP || p.features.httpMonitorsOnUDP)
+	if p.spec.monitor == nil || !possible || service.ExternalTrafficPolicy != v1.ServiceExternalTrafficPolicyLocal {
+		return 0
+	}
+	return int(service.HealthCheckNodePort)
+}
+
+func (p *planner) monitorType(port v1.ServicePort) string {
+	switch {
+	case p.probePort(port) != 0:
+		return monitors.TypeHTTP
+	case port.Protocol == v1.ProtocolUDP:
+		return monitors.TypeUDPConnect
+	}
+	return protocolOf(port)
+}
+
+func (p *planner) monitorOptions(index int, port v1.ServicePort) monitors.CreateOpts {
+	m := p.spec.monitor
+	opts := monitors.CreateOpts{
+		Name: p.names.child(monitorKind, index), Type: p.monitorType(port), Delay: m.delay, Timeout: m.timeout, MaxRetries: m.up, MaxRetriesDown: m.down,
+	}
+	if opts.Type == monitors.TypeHTTP {
+		opts.HTTPMethod, opts.URLPath, opts.ExpectedCodes = "GET", "/healthz", "200"
+	}
+	return opts
+}
+
+func (p *planner) updateMonitor(monitor monitors.Monitor) {
+	var opts monitors.UpdateOpts
+	var d differences
+	if name := p.renamed(monitor.Name); d.note(name != monitor.Name, "name") {
+		opts.Name = &name
+	}
+	if want := *p.spec.monitor; d.note(want != probing{monitor.Delay, monitor.Timeout, monitor.MaxRetries, monitor.MaxRetriesDown}, "timing") {
+		opts.Delay, opts.Timeout, opts.MaxRetries, opts.MaxRetriesDown = want.delay, want.timeout, want.up, want.down
+	}
+	if len(d) > 0 {
+		p.add(p.octaviaChange(driver.Update, monitorKind, monitor.ID, d.String(), func(ctx context.Context) error {
+			return monitors.Update(ctx, p.LoadBalancer, monitor.ID, opts).Err
+		}))
+	}
+}
+
+func (p *planner) monitorDeletion(id, reason string) driver.Change {
+	return p.octaviaChange(driver.Delete, monitorKind, id, reason, func(ctx context.Context) error {
+		return monitors.Delete(ctx, p.LoadBalancer, id).Err
+	})
+}
