@@ -40,6 +40,7 @@ func (b *Balancer) converge(ctx context.Context, req driver.LoadBalancerRequest,
 			work := describeAll(applied)
 			if !tried.Has(work) {
 				tried.Insert(work)
+				pause = shortestWait // the next wait is for new work
 				continue
 			}
 			err = fmt.Errorf("%w: it does not show the result of: %s", driver.ErrBusy, work)
