@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [moto]
+  build-tags: [moto, openstack]
   timeout: 30m
 
 linters:

@@ -113,7 +113,7 @@ type LoadBalancer struct {
 	NodeSelector         string `config:"node-selector"`
 	FlavorID             string `config:"flavor-id"`
 	AvailabilityZone     string `config:"availability-zone"`
-	// SerialCalls creates and changes one resource with each call.
+	// SerialCalls changes one member with each call.
 	SerialCalls bool `config:"provider-requires-serial-api-calls"`
 
 	// The monitors' defaults are a delay of 5s, a timeout of 3s, 1 pass to be up

@@ -71,6 +71,12 @@ func (g Global) validate() error {
 	default:
 		c.require(g.Token != "", "password", "required, unless an application credential, a token or use-clouds is set; OS_* variables are not read")
 	}
+	if !strings.Contains(g.AuthURL, "/v2.0") { // Keystone v2 has no domains
+		c.require(opts.Username == "" || opts.DomainID+opts.DomainName != "" || g.ApplicationCredentialID != "",
+			"user-domain-name", "required with username, unless domain-name or an ID of either is set; most clouds use Default")
+		c.require(opts.Scope.ProjectName == "" || opts.Scope.DomainID+opts.Scope.DomainName != "" || hasCredential,
+			"tenant-domain-name", "required with tenant-name, unless domain-name or an ID of either is set; most clouds use Default")
+	}
 	return c.err()
 }
 

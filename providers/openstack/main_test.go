@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -130,3 +131,14 @@ func addressOf(service *v1.Service) string { return service.Status.LoadBalancer.
 func idOf(service *v1.Service) string { return service.Annotations[annID.Name()] }
 
 var optIn = sim.Annotate("cloudkeel.io/", "allow-disruptive-changes=true")
+
+// once runs act just before the first call of an operation.
+func once(operation string, act func()) sim.Rule {
+	first := sync.OnceFunc(act)
+	return func(call sim.Call) sim.Fault {
+		if call.Operation == operation {
+			first()
+		}
+		return sim.None
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
@@ -112,13 +113,35 @@ func (p *planner) stakeIn(ctx context.Context, lb *balancer) (stake, error) {
 			s.floatingIP = &bound[max(published, 0)]
 		}
 	}
-	// A guest from another cluster may have the owner's namespace and name too.
-	// Unlike it, a Service of a renamed cluster is already served here, untagged.
-	if !s.foreign && !s.joined() && p.published(s.address()) {
-		s.former, _ = slicesx.First(append([]string{lb.Name}, lb.Tags...), p.names.inOtherCluster)
+	var err error
+	if s.former, err = p.formerName(ctx, s); err != nil {
+		return s, err
 	}
 	s.owner = !s.foreign && (s.isOurTag(lb.Name) || p.req.Service.UID != "" && lb.Name == p.names.legacy())
 	return s, nil
+}
+
+// formerName returns the Service's name from before its cluster was renamed, if
+// the load balancer still has that. A guest from another cluster may have the
+// same namespace and name as a user, but it cannot have that user's port.
+func (p *planner) formerName(ctx context.Context, s stake) (string, error) {
+	name, found := slicesx.First(append([]string{s.Name}, s.Tags...), p.names.inOtherCluster)
+	switch {
+	case !found || s.foreign || s.joined():
+		return "", nil
+	case name == s.Name && p.markedOurs(*s.balancer):
+		return name, nil
+	case !p.published(s.address()):
+		return "", nil
+	}
+	s.former, s.owner = name, name == s.Name
+	existing, err := p.childrenOf(ctx, s.ID)
+	for _, l := range slicesx.Where(existing.listeners, s.holds) {
+		if slices.ContainsFunc(p.req.Service.Spec.Ports, func(port v1.ServicePort) bool { return occupies(l, port) }) {
+			return name, err
+		}
+	}
+	return "", err
 }
 
 // published reports whether the Service has been given this address.

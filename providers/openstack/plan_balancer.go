@@ -16,6 +16,10 @@ import (
 
 // planCreation checks first what later steps will need, so that a mistake in
 // the Service does not leave half a load balancer.
+//
+// The load balancer starts empty, and later plans fill it. Octavia can take the
+// children in the same call, but may then leave them in PENDING_CREATE for
+// good, where it refuses every change of members.
 func (p *planner) planCreation(ctx context.Context) error {
 	if err := p.checkCertificate(ctx, p.spec.certificate); err != nil {
 		return err
@@ -62,12 +66,6 @@ func (p *planner) balancerOptions(ctx context.Context) (opts loadbalancers.Creat
 	}
 
 	where := p.spec.placement
-	memberSubnet := where.memberSubnet
-	if memberSubnet == "" && where.network == "" {
-		if memberSubnet, err = p.nodeSubnet(ctx); err != nil {
-			return opts, err
-		}
-	}
 	switch {
 	case where.port != "":
 		opts.VipPortID = where.port
@@ -76,17 +74,6 @@ func (p *planner) balancerOptions(ctx context.Context) (opts loadbalancers.Creat
 	default:
 		if opts.VipSubnetID, err = p.nodeSubnet(ctx); err != nil || opts.VipSubnetID == "" {
 			return opts, cmp.Or(err, errors.New("no Node shows which subnet to use; set subnet-id in [LoadBalancer], or the annotation "+annSubnet.Name()))
-		}
-	}
-	if !p.cfg.LoadBalancer.SerialCalls {
-		for i, port := range p.req.Service.Spec.Ports {
-			listener, pool := p.listenerOptions(i, port), p.poolOptions(i, port)
-			pool.Members = slicesx.Map(p.wantedMembers(port, p.probePort(port)), func(m member) memberOptions { return m.options(memberSubnet) })
-			if p.spec.monitor != nil {
-				pool.Monitor = new(p.monitorOptions(i, port))
-			}
-			listener.DefaultPool = &pool
-			opts.Listeners = append(opts.Listeners, listener)
 		}
 	}
 	return opts, nil

@@ -29,8 +29,6 @@ type member struct {
 	probePort int
 }
 
-type memberOptions = pools.CreateMemberOpts
-
 // readTargets asks the cloud about Nodes that show no address: a new Node gets
 // its addresses just after the sync that its provider ID sets off.
 func (p *planner) readTargets(ctx context.Context) error {
@@ -162,9 +160,12 @@ func (p *planner) planMembers(ctx context.Context, pool pools.Pool, port v1.Serv
 
 func (p *planner) changeMembersSingly(pool pools.Pool, d memberDiff, probePort int) {
 	for _, m := range d.missing {
-		m.name = cut("member_%s_%s_%d", m.name, m.endpoint.Addr(), m.endpoint.Port())
-		p.add(p.octaviaChange(driver.Create, memberKind, m.name, "in pool "+pool.ID, func(ctx context.Context) error {
-			return pools.CreateMember(ctx, p.LoadBalancer, pool.ID, m.options("")).Err
+		opts := pools.CreateMemberOpts{
+			Name:    cut("member_%s_%s_%d", m.name, m.endpoint.Addr(), m.endpoint.Port()),
+			Address: m.endpoint.Addr().String(), ProtocolPort: int(m.endpoint.Port()), MonitorPort: portOrNull(m.probePort),
+		}
+		p.add(p.octaviaChange(driver.Create, memberKind, opts.Name, "in pool "+pool.ID, func(ctx context.Context) error {
+			return pools.CreateMember(ctx, p.LoadBalancer, pool.ID, opts).Err
 		}))
 	}
 	for _, id := range d.reprobed {
@@ -176,12 +177,6 @@ func (p *planner) changeMembersSingly(pool pools.Pool, d memberDiff, probePort i
 		p.add(p.octaviaChange(driver.Delete, memberKind, m.ID, endpointOf(m).String(), func(ctx context.Context) error {
 			return pools.DeleteMember(ctx, p.LoadBalancer, pool.ID, m.ID).Err
 		}))
-	}
-}
-
-func (m member) options(subnet string) memberOptions {
-	return memberOptions{
-		Name: m.name, Address: m.endpoint.Addr().String(), ProtocolPort: int(m.endpoint.Port()), SubnetID: subnet, MonitorPort: portOrNull(m.probePort),
 	}
 }
 

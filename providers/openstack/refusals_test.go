@@ -180,9 +180,10 @@ func (p *probe) checkOctavia() {
 		}
 	}
 	try(202, "a batch", "PUT lbaas/pools/$pool/members", `{"members": [{`+member+`, "monitor_port": 30001}]}`)
+	probes("after a batch that sets it", true)
 	try(409, "the same member", "POST lbaas/pools/$pool/members", `{"member": {`+member+`}}`)
 	try(202, "a batch", "PUT lbaas/pools/$pool/members", `{"members": [{`+member+`}]}`)
-	probes("after a batch that leaves it out", true)
+	probes("after a batch that leaves it out", false)
 	try(202, "a batch", "PUT lbaas/pools/$pool/members", `{"members": [{`+member+`, "monitor_port": null}]}`)
 	probes("after a batch with null", false)
 

@@ -57,6 +57,9 @@ func (s *Server) serveKeystone() {
 		return state.describeToken(r, r.Header.Get("X-Subject-Token"))
 	})
 
+	API{Server: s, Prefix: "/key-manager", Open: true, Fault: fault}.Handle("GET /{$}", http.StatusMultipleChoices, func(*State, *Request) any {
+		return Object{"versions": Object{"values": []Object{{"id": "v1", "status": "stable"}}}}
+	})
 	API{Server: s, Prefix: "/key-manager/v1", Fault: fault}.Handle("GET /containers/{id}", http.StatusOK, func(_ *State, r *Request) any {
 		Require(r.PathValue("id") == "certificate-1", http.StatusNotFound, "Secrets container not found.")
 		return Object{"container_ref": Certificate, "type": "certificate"}
@@ -101,12 +104,16 @@ func (s *State) describeToken(r *Request, token string) Object {
 	body := Object{"expires_at": time.Now().Add(time.Hour).UTC().Format(time.RFC3339), "user": Object{"id": UserID}}
 	if project := s.tokens[token]; project != "" {
 		var catalog []Object
+		base := "http://" + r.Host
+		if r.TLS != nil {
+			base = "https://" + r.Host
+		}
 		for kind, path := range map[string]string{
 			"compute": "/compute/v2.1", "network": "/network", "load-balancer": "/load-balancer",
-			"volumev3": "/volume/v3/" + project, "key-manager": "/key-manager/v1",
+			"volumev3": "/volume/v3/" + project, "key-manager": "/key-manager",
 		} {
 			if !slices.Contains(s.MissingServices, kind) {
-				endpoint := Object{"interface": "public", "region": Region, "region_id": Region, "url": "http://" + r.Host + path}
+				endpoint := Object{"interface": "public", "region": Region, "region_id": Region, "url": base + path}
 				catalog = append(catalog, Object{"type": kind, "endpoints": []Object{endpoint}})
 			}
 		}

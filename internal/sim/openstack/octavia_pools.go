@@ -156,7 +156,7 @@ func serveMembers(o API) {
 	changePool(o, "POST /pools/{id}/members", http.StatusCreated, poolInPath, func(s *State, r *Request, pool *Pool) any {
 		return Object{"member": s.addMember(pool, r.Body()["member"])}
 	})
-	// A member that stays keeps its subnet, and the fields that are not given.
+	// A member that stays keeps its ID and subnet.
 	changePool(o, "PUT /pools/{id}/members", http.StatusAccepted, poolInPath, func(s *State, r *Request, pool *Pool) any {
 		batch, old := &Pool{BalancerID: pool.BalancerID}, map[string]*Member{}
 		for _, m := range pool.Members {
@@ -167,8 +167,7 @@ func serveMembers(o API) {
 		for _, raw := range array(given) {
 			m := s.addMember(batch, raw)
 			if kept := old[m.endpoint()]; kept != nil {
-				*m = *over(*kept, raw, memberFields)
-				m.SubnetID = kept.SubnetID
+				m.ID, m.SubnetID = kept.ID, kept.SubnetID
 			}
 		}
 		pool.Members = batch.Members

@@ -126,6 +126,7 @@ func list[T identified](s *State, r *Request, key string, items []T, by filters[
 	}
 	if marker := query.Get("marker"); marker != "" {
 		at := slices.IndexFunc(items, func(item T) bool { return item.id() == marker })
+		Require(at >= 0 || !strings.HasPrefix(r.URL.Path, "/network/"), http.StatusNotFound, "Resource %s could not be found.", marker)
 		valid(at >= 0, "marker %s not found", marker)
 		items = items[at+1:]
 	}
