@@ -140,3 +140,20 @@ func TestALoadBalancerInErrorIsReplacedOnlyIfItNeverServed(t *testing.T) {
 	r.Delete(service)
 	r.expectEmpty()
 }
+
+func TestAStuckPoolIsReplacedOnlyWhenItMustChangeAndWithTheOptIn(t *testing.T) {
+	r := newRig(t, withMonitors, noCascade)
+	strand := func(s *ossim.State) { s.Pools[0].Status = "PENDING_CREATE" }
+	service := r.Ensure(sim.Service("web"))
+	r.sim.With(strand)
+	r.Equal("writes with nothing to change", r.writes(func() { r.Ensure(service, optIn) }), []string(nil))
+	r.Join(r.sim.Launch())
+	r.Settled(service)
+	simtest.Mentions(t, r.Cluster.AwaitEvent("LoadBalancerChangeWithheld"), "stuck in PENDING_CREATE")
+	service = r.Ensure(service, optIn)
+	r.Equal("members", len(r.cloud().Pools[0].Members), 3)
+
+	r.sim.With(strand)
+	r.Delete(service)
+	r.expectEmpty()
+}

@@ -28,9 +28,27 @@ func (p *planner) planPool(ctx context.Context, index int, port v1.ServicePort, 
 		return p.planMembers(ctx, pool, port) // should that wait for the opt-in
 	}
 	p.updatePool(pool)
+	before := len(p.plan.Changes)
+	if err := p.planPoolContents(ctx, index, port, pool); err != nil {
+		return err
+	}
+	if stuck(pool) && len(p.plan.Changes) > before {
+		p.plan.Changes = p.plan.Changes[:before]
+		p.removePool(pool, "it is stuck in "+pool.ProvisioningStatus+", so only a new one can get the right members and monitor")
+		p.plan.Changes[before].WithoutOptIn = driver.Skip
+	}
+	return nil
+}
 
-	// A monitor goes before the members lose the port that it probes, and comes
-	// after they have it.
+// stuck reports whether the pool of a settled load balancer refuses all changes
+// to its members and monitor.
+func stuck(pool pools.Pool) bool {
+	return pool.ProvisioningStatus != active && pool.ProvisioningStatus != ""
+}
+
+// planPoolContents takes a monitor away before the members lose the port that it
+// probes, and adds one after they have it.
+func (p *planner) planPoolContents(ctx context.Context, index int, port v1.ServicePort, pool pools.Pool) error {
 	monitor, err := p.monitorOf(ctx, pool)
 	if err != nil {
 		return err
@@ -95,7 +113,7 @@ func (p *planner) updatePool(pool pools.Pool) {
 
 // removePool deletes the monitor, and then the pool with its members.
 func (p *planner) removePool(pool pools.Pool, reason string, restsOn ...string) {
-	if pool.MonitorID != "" {
+	if pool.MonitorID != "" && !stuck(pool) {
 		p.add(p.disruptive(p.monitorDeletion(pool.MonitorID, reason), restsOn...))
 	}
 	p.add(p.disruptive(p.octaviaChange(driver.Delete, poolKind, pool.ID, reason, func(ctx context.Context) error {

@@ -1,11 +1,13 @@
 package openstack
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
@@ -13,7 +15,9 @@ import (
 // Pool is an Octavia pool, with its members and monitor.
 type Pool struct {
 	Resource
-	BalancerID  string       `json:"loadbalancer_id"`
+	BalancerID string `json:"loadbalancer_id"`
+	// Status may be set to leave the pool stuck, as a create with children can.
+	Status      string       `json:"provisioning_status,omitempty"`
 	Protocol    string       `json:"protocol"`
 	Algorithm   string       `json:"lb_algorithm"`
 	Persistence *Persistence `json:"session_persistence"`
@@ -68,6 +72,7 @@ func (s *State) showPool(p *Pool) Object {
 	fields := view(p, Object{
 		"loadbalancers": refs(p.BalancerID), "listeners": refs(slicesx.Map(users, (*Listener).id)...), "members": refs(slicesx.Map(p.Members, (*Member).id)...),
 	})
+	fields["provisioning_status"] = cmp.Or(p.Status, "ACTIVE")
 	if delete(fields, "healthmonitor"); p.Monitor != nil {
 		fields["healthmonitor_id"] = p.Monitor.ID
 	}
@@ -80,10 +85,17 @@ func changePool(o API, pattern string, status int, find func(*State, *Request) *
 	o.Handle(pattern, status, func(s *State, r *Request) any {
 		pool := find(s, r)
 		lb := s.mutable(pool.BalancerID)
+		if !strings.HasSuffix(pattern, " /pools/{id}") {
+			pool.requireActive()
+		}
 		reply := change(s, r, pool)
 		lb.begin("PENDING_UPDATE")
 		return reply
 	})
+}
+
+func (p *Pool) requireActive() {
+	Require(cmp.Or(p.Status, "ACTIVE") == "ACTIVE", http.StatusConflict, "Pool %s is immutable and cannot be updated.", p.ID)
 }
 
 func poolInPath(s *State, r *Request) *Pool { return must(s.Pools, r.PathValue("id")) }
@@ -207,6 +219,7 @@ func serveMonitors(o API) {
 		raw := r.Body()["healthmonitor"]
 		pool := must(s.Pools, text(field(raw, "pool_id")))
 		lb := s.mutable(pool.BalancerID)
+		pool.requireActive()
 		s.addMonitor(pool, raw)
 		lb.begin("PENDING_UPDATE")
 		return Object{"healthmonitor": pool.Monitor}
