@@ -2,10 +2,15 @@ package openstack
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/cloudkeel/cloudkeel/internal/sim"
@@ -164,5 +169,20 @@ func TestARenamedClusterKeepsItsLoadBalancers(t *testing.T) {
 	r.rewriteNames("_kubernetes_", "_old_name_")
 	r.rewriteNames(markPrefix, "unmarked")
 	r.Delete(owner)
+	r.expectEmpty()
+}
+
+func TestWithoutKubernetesPermissionsAServiceStillWorks(t *testing.T) {
+	r := newRig(t)
+	for verb, resource := range map[string]string{"get": "namespaces", "patch": "services", "list": "services"} {
+		r.Cluster.Client.(*fake.Clientset).PrependReactor(verb, resource, func(clienttesting.Action) (bool, runtime.Object, error) {
+			return true, nil, apierrors.NewForbidden(v1.Resource(resource), "", errors.New("no role allows it"))
+		})
+	}
+	service := r.Ensure(sim.Service("web"))
+	r.warned("kube-system")
+	r.Equal("the warning names the annotation", strings.Contains(r.Cluster.AwaitEvent("LoadBalancerChangeForbidden"), annID.Name()), true)
+	r.Settled(service)
+	r.Delete(service)
 	r.expectEmpty()
 }

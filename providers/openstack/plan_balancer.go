@@ -29,9 +29,6 @@ func (p *planner) planCreation(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := p.readTargets(ctx); err != nil {
-		return err
-	}
 	opts, err := p.balancerOptions(ctx)
 	if err != nil {
 		return err
@@ -72,6 +69,9 @@ func (p *planner) balancerOptions(ctx context.Context) (opts loadbalancers.Creat
 	case where.subnet != "" || where.network != "":
 		opts.VipSubnetID, opts.VipNetworkID = where.subnet, where.network
 	default:
+		if err := p.readTargets(ctx); err != nil {
+			return opts, err
+		}
 		if opts.VipSubnetID, err = p.nodeSubnet(ctx); err != nil || opts.VipSubnetID == "" {
 			return opts, cmp.Or(err, errors.New("no Node shows which subnet to use; set subnet-id in [LoadBalancer], or the annotation "+annSubnet.Name()))
 		}

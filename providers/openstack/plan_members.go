@@ -33,16 +33,16 @@ type member struct {
 // its addresses just after the sync that its provider ID sets off.
 func (p *planner) readTargets(ctx context.Context) error {
 	var blank []*v1.Node
-	take := func(node *v1.Node, addresses []v1.NodeAddress) bool {
-		address, ok := firstAddress(addresses, p.spec.ipv6, v1.NodeInternalIP, v1.NodeExternalIP)
-		if ok {
+	take := func(node *v1.Node, addresses []v1.NodeAddress) {
+		if address, ok := firstAddress(addresses, p.spec.ipv6, v1.NodeInternalIP, v1.NodeExternalIP); ok {
 			server, _ := p.serverID(node.Spec.ProviderID)
 			p.targets = append(p.targets, target{name: node.Name, address: address, server: server})
 		}
-		return ok
 	}
 	for _, node := range slicesx.Where(p.req.Nodes, p.spec.nodes.matches) {
-		if _, otherFamily := firstAddress(node.Status.Addresses, !p.spec.ipv6, v1.NodeInternalIP, v1.NodeExternalIP); !take(node, node.Status.Addresses) && !otherFamily {
+		if slices.ContainsFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return ipOf(a.Address).IsValid() }) {
+			take(node, node.Status.Addresses)
+		} else {
 			blank = append(blank, node)
 		}
 	}
@@ -73,7 +73,9 @@ func (p *planner) nodeSubnet(ctx context.Context) (string, error) {
 // setting, a VIP that we placed is on it.
 func (p *planner) memberSubnet(ctx context.Context) (_ string, err error) {
 	where := p.spec.placement
-	if p.membersSubnet = cmp.Or(p.membersSubnet, where.memberSubnet); p.membersSubnet == "" && where.network == "" && (where.port != "" || !p.stake.owner) {
+	placedByUser := where.port != "" || !p.stake.owner
+	p.membersSubnet = cmp.Or(p.membersSubnet, where.memberSubnet)
+	if p.membersSubnet == "" && where.network == "" && placedByUser {
 		p.membersSubnet, err = p.nodeSubnet(ctx)
 	}
 	p.membersSubnet = cmp.Or(p.membersSubnet, p.stake.VipSubnetID)
