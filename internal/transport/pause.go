@@ -72,6 +72,11 @@ func backoff(failures int) time.Duration {
 }
 
 func retryAfter(header http.Header, now time.Time) time.Duration {
+	for _, name := range []string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"} {
+		if milliseconds, err := strconv.ParseUint(header.Get(name), 10, 32); err == nil {
+			return min(time.Duration(milliseconds)*time.Millisecond, longestRetryAfter)
+		}
+	}
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return min(time.Duration(seconds)*time.Second, longestRetryAfter)

@@ -21,6 +21,8 @@ import (
 const (
 	// callVerbosity is the log level of a call's start and end lines.
 	callVerbosity = 5
+	// retryVerbosity is that of a failure of the kind that is repeated.
+	retryVerbosity = 2
 	// errorBodyPeek is how much of an error reply a driver gets to classify.
 	errorBodyPeek = 16 << 10
 )
@@ -51,26 +53,37 @@ type transport struct {
 	pause pause
 }
 
+// outcome is a finished attempt.
+type outcome struct {
+	driver.Call
+	transient  bool
+	retryAfter time.Duration
+}
+
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	operation := t.api.Operation(req)
+	ctx, operation := req.Context(), t.api.Operation(req)
 	for attempt := 0; ; attempt++ {
-		if err := t.waitForTurn(req.Context()); err != nil {
+		if err := t.waitForTurn(req); err != nil {
 			if req.Body != nil {
 				_ = req.Body.Close() // a RoundTripper owns the body
 			}
 			return nil, fmt.Errorf("waiting to call %s: %w", operation, err)
 		}
 		resp, call, err := t.send(req, operation)
-		if attempt >= t.api.Retries || !safeToRepeat(req, call) {
+		if t.api.Retries == 0 || !safeToRepeat(req, call) {
+			return resp, err
+		}
+		again := attempt < t.api.Retries
+		klog.FromContext(ctx).V(retryVerbosity).Info("Cloud call failed", "provider", t.Provider, "operation", operation,
+			"status", call.Status, "attempt", attempt+1, "willRetry", again)
+		if !again {
 			return resp, err
 		}
 		if resp != nil {
 			_ = resp.Body.Close() // the next attempt's reply replaces it
 		}
-		if !call.Throttled { // the shared pause covers throttling
-			if err := wait.For(req.Context(), t.Clock, backoff(attempt)); err != nil {
-				return nil, err
-			}
+		if err := wait.For(ctx, t.Clock, t.delay(attempt, call)); err != nil {
+			return nil, err
 		}
 		if req, err = rewind(req); err != nil {
 			return nil, err
@@ -78,7 +91,24 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-func (t *transport) waitForTurn(ctx context.Context) error {
+// delay returns the wait before a failed attempt is repeated.
+func (t *transport) delay(attempt int, call outcome) time.Duration {
+	switch {
+	case t.api.Backoff != nil:
+		return max(t.api.Backoff(attempt), call.retryAfter)
+	case call.Throttled:
+		return 0 // the shared pause covers it
+	}
+	return max(backoff(attempt), call.retryAfter)
+}
+
+func (t *transport) waitForTurn(req *http.Request) error {
+	ctx := req.Context()
+	if t.api.Pace != nil {
+		if err := wait.For(ctx, t.Clock, t.api.Pace(req)); err != nil {
+			return err
+		}
+	}
 	now := t.Clock.Now()
 	reservation := t.Limiter.ReserveN(now, 1)
 	if err := wait.For(ctx, t.Clock, reservation.DelayFrom(now)); err != nil {
@@ -88,7 +118,7 @@ func (t *transport) waitForTurn(ctx context.Context) error {
 	return t.pause.wait(ctx)
 }
 
-func (t *transport) send(req *http.Request, operation string) (*http.Response, driver.Call, error) {
+func (t *transport) send(req *http.Request, operation string) (*http.Response, outcome, error) {
 	timeout := t.Timeout
 	if t.api.LongPoll != nil && t.api.LongPoll(req) {
 		timeout = t.LongPollTimeout
@@ -99,36 +129,43 @@ func (t *transport) send(req *http.Request, operation string) (*http.Response, d
 
 	start := t.Clock.Now()
 	resp, err := t.api.Base.RoundTrip(req.WithContext(ctx))
-	call := driver.Call{Operation: operation, Duration: t.Clock.Since(start)}
+	call := outcome{Call: driver.Call{Operation: operation, Duration: t.Clock.Since(start)}}
 	if err != nil {
 		cancel()
+		call.transient = t.transient(0, nil)
 	} else {
 		call.Status = resp.StatusCode
-		call.Throttled = t.throttled(resp)
+		call.Throttled, call.transient = t.classify(resp)
+		call.retryAfter = retryAfter(resp.Header, t.Clock.Now())
 		resp.Body = body{resp.Body, cancelOnClose{resp.Body, cancel}}
 		t.pause.observe(start, call.Throttled, resp.Header)
 	}
 
 	log.Info("Cloud call ended", "provider", t.Provider, "operation", operation,
-		"status", call.Status, "result", result(call), "duration", call.Duration)
-	metrics.CloudRequests.WithLabelValues(t.Provider, operation, result(call)).Inc()
+		"status", call.Status, "result", result(call.Call), "duration", call.Duration)
+	metrics.CloudRequests.WithLabelValues(t.Provider, operation, result(call.Call)).Inc()
 	metrics.CloudRequestDuration.WithLabelValues(t.Provider, operation).Observe(call.Duration.Seconds())
 	if t.api.Observe != nil {
-		t.api.Observe(call)
+		t.api.Observe(call.Call)
 	}
 	return resp, call, err
 }
 
-func (t *transport) throttled(resp *http.Response) bool {
-	if resp.StatusCode == http.StatusTooManyRequests {
-		return true
-	}
-	if resp.StatusCode < http.StatusBadRequest || t.api.Throttled == nil {
-		return false
+// classify says what kind of failure a reply is, if any.
+func (t *transport) classify(resp *http.Response) (throttled, transient bool) {
+	status := resp.StatusCode
+	if status < http.StatusBadRequest {
+		return false, false
 	}
 	start, _ := io.ReadAll(io.LimitReader(resp.Body, errorBodyPeek)) // the SDK meets the same error as it reads on
 	resp.Body = body{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
-	return t.api.Throttled(resp.StatusCode, start)
+	transient = t.transient(status, start)
+	throttled = status == http.StatusTooManyRequests && !transient || t.api.Throttled != nil && t.api.Throttled(status, start)
+	return throttled, transient
+}
+
+func (t *transport) transient(status int, body []byte) bool {
+	return t.api.Transient != nil && t.api.Transient(status, body)
 }
 
 func result(call driver.Call) string {
@@ -145,11 +182,11 @@ func result(call driver.Call) string {
 	return "success"
 }
 
-// safeToRepeat never repeats a write that may have happened.
-func safeToRepeat(req *http.Request, call driver.Call) bool {
+// safeToRepeat repeats a write that may have happened only on the driver's word.
+func safeToRepeat(req *http.Request, call outcome) bool {
 	rewindable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
 	failed := call.Status == 0 || call.Status >= http.StatusInternalServerError
-	return rewindable && (call.Throttled || failed && req.Method == http.MethodGet)
+	return rewindable && (call.Throttled || call.transient || failed && req.Method == http.MethodGet)
 }
 
 func rewind(req *http.Request) (*http.Request, error) {

@@ -28,13 +28,22 @@ type API struct {
 	// and hold no secret. The default is the HTTP method.
 	Operation func(*http.Request) string
 	// Throttled recognises throttling in an error reply from its status and
-	// the start of its body. Status 429 always counts.
+	// the start of its body. Status 429 counts unless it is Transient.
 	Throttled func(status int, body []byte) bool
 	// LongPoll recognises requests that the cloud holds open on purpose.
 	LongPoll func(*http.Request) bool
 	// Retries is how often the transport repeats a throttled request, or a GET
 	// that failed on the way or in the server. Leave it 0 if the SDK retries.
 	Retries int
+	// Transient recognises failures after which any request, even a write, may
+	// be repeated, with no pause for other calls. status is 0 if no reply came.
+	Transient func(status int, body []byte) bool
+	// Backoff returns the wait before the nth repeat, counting from 0. A longer
+	// Retry-After wins. The default doubles from 250 ms.
+	Backoff func(n int) time.Duration
+	// Pace returns how long a request must wait for a rate limit of the
+	// driver's own. It is called once for each attempt.
+	Pace func(*http.Request) time.Duration
 	// Observe is told of each finished request.
 	Observe func(Call)
 }
