@@ -200,6 +200,7 @@ func (b *Balancer) request(intent driver.Intent, clusterName string, service *v1
 		OptedIn:     allowed,
 		Nodes:       nodes,
 		Backends:    b.Inventory.Backends,
+		Services:    b.View.Services,
 	}
 }
 

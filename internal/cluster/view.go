@@ -181,3 +181,12 @@ func (v *View) Service(namespace, name string) (*v1.Service, error) {
 	}
 	return (*services).Lister().Services(namespace).Get(name)
 }
+
+// Services returns every Service.
+func (v *View) Services() ([]*v1.Service, error) {
+	services := v.services.Load()
+	if services == nil || !(*services).Informer().HasSynced() {
+		return nil, ErrUnavailable
+	}
+	return (*services).Lister().List(labels.Everything())
+}

@@ -52,6 +52,9 @@ type LoadBalancerRequest struct {
 	// leaves out Nodes with no usable provider ID, and instances that are
 	// gone or unclaimed. An instance's state may be minutes old.
 	Backends func(ctx context.Context, nodes []*v1.Node) ([]Backend, error)
+	// Services returns the cluster's Services, for parts whose users the cloud
+	// does not record. It may be nil, and fails if there is no cluster to read.
+	Services func() ([]*v1.Service, error)
 }
 
 // Backend is a Node with its instance.
