@@ -1,0 +1,29 @@
+package azure
+
+import (
+	"testing"
+
+	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
+	"github.com/cloudkeel/cloudkeel/providers/drivertest"
+)
+
+func TestConformance(t *testing.T) {
+	under := func(settings ...string) func(*testing.T) drivertest.Harness {
+		return func(t *testing.T) drivertest.Harness {
+			_, harness := startSimulator(t, settings...)
+			return harness
+		}
+	}
+	drivertest.Run(t, drivertest.Suite{
+		NewHarness: under(),
+		MalformedIDs: []string{
+			computePath + "virtualMachines/", computePath + "virtualMachines/..", computePath + "disks/vm-1",
+			computePath + "virtualMachineScaleSets/pool", computePath + "virtualMachineScaleSets/pool/virtualMachines/one",
+		},
+		Variants: []drivertest.Variant{
+			{Name: "Public"},
+			{Name: "Internal", Prepare: azuresim.Annotate(azuresim.Internal, azuresim.DenyOthers)},
+			{Name: "IPPoolsWithoutFloatingIP", Prepare: azuresim.Annotate(azuresim.NoFloatingIP), NewHarness: under(azuresim.IPPools, azuresim.SharedProbes)},
+		},
+	})
+}
