@@ -2,6 +2,7 @@ package azure
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/cloudkeel/cloudkeel/providers/config"
 )
@@ -50,7 +51,11 @@ type idleKeys struct {
 
 func decodeConfig(file config.File) (_ Config, warnings []string, err error) {
 	var decoded configFile
-	warnings, err = file.DecodeJSON(&decoded)
+	decode := file.DecodeYAML
+	if strings.HasPrefix(strings.TrimSpace(file.Text), "{") {
+		decode = file.DecodeJSON
+	}
+	warnings, err = decode(&decoded)
 	return decoded.Config, warnings, err
 }
 
