@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 )
@@ -11,9 +12,28 @@ import (
 // DecodeJSON fills the struct that target points to from a JSON object. An
 // object is a section, an array a repeated key, and null the same as no key.
 func (f File) DecodeJSON(target any) (warnings []string, err error) {
-	p := jsonParser{report: newReport(f), text: f.Text, tokens: json.NewDecoder(strings.NewReader(f.Text)), line: 1}
+	p := jsonParser{report: newReport(f), text: f.Text, tokens: json.NewDecoder(strings.NewReader(f.Text)), line: 1, listed: map[*node]bool{}}
 	p.tokens.UseNumber()
-	return p.bind(p.document(), target)
+	nodes := p.document()
+	p.refuseStrayLists(nodes, reflect.TypeOf(target).Elem(), "")
+	return p.bind(nodes, target)
+}
+
+// refuseStrayLists keeps an array from passing for a key that is set twice.
+func (p *jsonParser) refuseStrayLists(nodes []*node, parent reflect.Type, path string) {
+	for _, n := range nodes {
+		t, known := typeOfKey(parent, n.key)
+		switch {
+		case !known:
+		case t.Kind() == reflect.Slice:
+			p.refuseStrayLists(n.children, indirect(t.Elem()), join(path, n.key))
+		case p.listed[n]:
+			p.fail(n.line, join(path, n.key), "this key takes no list")
+			return
+		default:
+			p.refuseStrayLists(n.children, t, join(path, n.key))
+		}
+	}
 }
 
 type jsonParser struct {
@@ -22,6 +42,8 @@ type jsonParser struct {
 	tokens *json.Decoder
 	// line is that of offset, up to which the text has been counted.
 	line, offset int
+	// listed holds the nodes that came from arrays.
+	listed map[*node]bool
 }
 
 func (p *jsonParser) document() []*node {
@@ -97,6 +119,9 @@ func (p *jsonParser) value(key string, line int) []*node {
 			items = append(items, p.value(key, line)...)
 		}
 		p.next()
+		for _, item := range items {
+			p.listed[item] = true
+		}
 		return items
 	default:
 		return []*node{{key: key, line: line, value: fmt.Sprint(token)}}
