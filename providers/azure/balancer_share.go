@@ -96,6 +96,9 @@ func (s share) reviseFrontends(r *revision, b balancer) error {
 		if !free {
 			return fmt.Errorf("the frontend %s is still in use at an earlier address; move the Services that share it first", usual)
 		}
+		if replaced, found := slicesx.First(b.parts().FrontendIPConfigurations, func(f *frontend) bool { return is(f.Name, name) }); found {
+			wish.zones = replaced.Zones // Azure lets no frontend change them
+		}
 		r.frontends[i], r.addsFrontend = wish.build(name), true
 		kept = append(kept, r.frontends[i])
 		r.note("add", "frontend", &name)

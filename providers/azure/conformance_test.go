@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
+	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -26,4 +27,12 @@ func TestConformance(t *testing.T) {
 			{Name: "IPPoolsWithoutFloatingIP", Prepare: azuresim.Annotate(azuresim.NoFloatingIP), NewHarness: under(azuresim.IPPools, azuresim.SharedProbes)},
 		},
 	})
+}
+
+func TestTakeoverOfWhatUpstreamBuilt(t *testing.T) {
+	simtest.ReplayTakeover(t, Name)
+}
+
+func TestAnnotationReference(t *testing.T) {
+	simtest.AnnotationReference(t, "../../docs/providers/azure.md", annotations)
 }

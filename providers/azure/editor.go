@@ -94,8 +94,8 @@ func (e *editor[T]) apply(ctx context.Context, id resourceID, change edit[T]) er
 
 // blamesContent reports whether one edit of a batch may have failed it all.
 func blamesContent(err error) bool {
-	_, answered := errors.AsType[*callError](err)
-	return answered && !errors.Is(err, driver.ErrBusy)
+	call, answered := errors.AsType[*callError](err)
+	return answered && !errors.Is(err, driver.ErrBusy) && call.reply.StatusCode != http.StatusTooManyRequests && !transient(call.reply.StatusCode, nil)
 }
 
 // commitAlone writes each edit by itself, so that only the bad one fails.

@@ -69,6 +69,7 @@ func (s metadataService) instance(ctx context.Context) (driver.Instance, error) 
 	if err != nil || len(reply.Network.Interface) == 0 {
 		return driver.Instance{}, errors.New("the instance metadata service gave no resource ID, or no network interface")
 	}
+	id = resourceID(strings.Replace(string(id), id.part(subscriptionPart), id.key().part(subscriptionPart), 1))
 	name := vm.Name
 	if vm.VMScaleSetName != "" {
 		name = cmp.Or(vm.OSProfile.ComputerName, name)
