@@ -21,7 +21,7 @@ func (s share) buildRule(r rule, f family, on *frontend) *armnetwork.LoadBalanci
 		protocol, port, floating = armnetwork.TransportProtocolAll, 0, true
 	}
 	backendPort := port
-	if floating = floating && !(s.spec.internal && f == ipv6); !floating { // Azure has no internal floating IPv6
+	if floating = floating && (!s.spec.internal || f == ipv4); !floating { // Azure has no internal floating IPv6
 		backendPort = r.nodePort
 	}
 	p := &armnetwork.LoadBalancingRulePropertiesFormat{

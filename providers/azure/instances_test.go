@@ -24,6 +24,9 @@ import (
 func TestEachKindOfMachineIsTheSameByNameByIDAndInAListing(t *testing.T) {
 	r := newRig(t).dualStack().withNodes()
 	r.machines = append(r.machines, look(r, func(s *azuresim.State) drivertest.Machine { return s.LaunchInSet("exposed", true) }))
+	r.server.Do(func(s *azuresim.State) {
+		s.VMs[azuresim.Key(r.machines[1])].Properties.InstanceView.PlatformFaultDomain = new(int32(1))
+	})
 	const in, host, out = v1.NodeInternalIP, v1.NodeHostName, v1.NodeExternalIP
 	var singles []driver.Instance
 	for i, want := range []struct {

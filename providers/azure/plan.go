@@ -145,12 +145,11 @@ func (p *planner) planBackends(ctx context.Context) error {
 	}
 	// Without floating IP the security rules name the Nodes. They follow the
 	// Service as it was last ensured, should it have a mistake in it now.
-	if p.spec.err != nil {
-		p.spec = p.previous
-	}
-	if !p.plan.Exists || p.spec.floating || p.spec.err != nil {
+	sound, found := slicesx.First([]spec{p.spec, p.previous}, func(s spec) bool { return s.err == nil })
+	if !p.plan.Exists || !found || sound.floating {
 		return nil
 	}
+	p.spec = sound
 	lifting, err := p.planFirewall(ctx, nil)
 	p.add(lifting...)
 	return err

@@ -81,7 +81,8 @@ func (s *State) launched(id, nodeName string) drivertest.Machine {
 	return m
 }
 
-// LaunchVM starts a virtual machine with a public IP, in fault domain 1 and no zone.
+// LaunchVM starts a virtual machine with a public IP, in no zone. It is in fault
+// domain 0, which upstream reports for any such machine: it reads no instance view.
 func (s *State) LaunchVM(group string) drivertest.Machine {
 	name := fmt.Sprint("vm-", s.Launched)
 	vm := s.addVM(group, name, name, true)
@@ -107,7 +108,7 @@ func (s *State) addVM(group, name, computerName string, public bool) *armcompute
 		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(machineSize))},
 		OSProfile:       &armcompute.OSProfile{ComputerName: &computerName},
 		NetworkProfile:  &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{ID: nic.ID}}},
-		InstanceView:    &armcompute.VirtualMachineInstanceView{PlatformFaultDomain: new(int32(1))},
+		InstanceView:    &armcompute.VirtualMachineInstanceView{PlatformFaultDomain: new(int32(0))},
 	}}
 	return s.VMs[key(id)]
 }
