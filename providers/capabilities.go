@@ -21,6 +21,12 @@ func implemented(d driver.Driver) []driver.Capability {
 	if _, ok := d.(driver.Router); ok {
 		capabilities = append(capabilities, driver.Routes)
 	}
+	if _, ok := d.(driver.PodCIDRReporter); ok {
+		capabilities = append(capabilities, driver.PodCIDRs)
+	}
+	if _, ok := d.(driver.KeyService); ok {
+		capabilities = append(capabilities, driver.Keys)
+	}
 	return capabilities
 }
 

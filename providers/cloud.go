@@ -122,6 +122,9 @@ func (c *Cloud) connect(ctx context.Context, builder cloudprovider.ControllerCli
 		return err
 	}
 	if initializer, ok := c.driver.(driver.Initializer); ok {
+		if namer, ok := c.driver.(driver.AccountNamer); ok {
+			identity = namer.ServiceAccount()
+		}
 		client, err := builder.Client(identity)
 		if err != nil {
 			return err

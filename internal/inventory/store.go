@@ -62,6 +62,7 @@ func clone(instance driver.Instance) driver.Instance {
 	instance.Addresses = slices.Clone(instance.Addresses)
 	instance.Labels = maps.Clone(instance.Labels)
 	instance.Interfaces = slices.Clone(instance.Interfaces)
+	instance.PodCIDRs = slices.Clone(instance.PodCIDRs)
 	instance.FirewallGroups = slices.Clone(instance.FirewallGroups)
 	return instance
 }

@@ -34,9 +34,17 @@ const (
 	LocalInstance Capability = "local-instance" // LocalIdentifier
 	LoadBalancers Capability = "load-balancers" // LoadBalancerPlanner
 	Routes        Capability = "routes"         // Router
+	PodCIDRs      Capability = "pod-cidrs"      // PodCIDRReporter
+	Keys          Capability = "keys"           // KeyService
 )
 
 // Switchable is a driver whose configuration can turn a capability off.
 type Switchable interface {
 	Disabled(Capability) bool
+}
+
+// AccountNamer is a driver whose Kubernetes client must act as another service
+// account than "<provider>-cloud-provider", because clusters have roles for it.
+type AccountNamer interface {
+	ServiceAccount() string
 }

@@ -54,6 +54,9 @@ type Instance struct {
 
 	// Interfaces lists the network interfaces, the primary one first.
 	Interfaces []Interface
+	// PodCIDRs are the ranges that the cloud sends to this instance for its
+	// pods, best first. See PodCIDRReporter.
+	PodCIDRs []string
 	// FirewallGroups holds the security groups or network tags.
 	FirewallGroups []string
 	// Unclaimed is set if the cloud marks a cluster's instances and this one
@@ -64,6 +67,8 @@ type Instance struct {
 // Interface is a network interface of an instance.
 type Interface struct {
 	ID string
+	// Subnet is set by drivers that need it.
+	Subnet string
 	// Forwards is set if it may carry traffic for addresses not its own.
 	Forwards bool
 }
@@ -103,4 +108,11 @@ type LocalIdentifier interface {
 	// LocalInstance returns at least Zone and Region, and NodeName unless that
 	// is the host name.
 	LocalInstance(ctx context.Context) (Instance, error)
+}
+
+// PodCIDRReporter is a driver that fills in Instance.PodCIDRs, so that Nodes
+// can take their pod CIDRs from the cloud.
+type PodCIDRReporter interface {
+	// ReportsPodCIDRs is a marker, and is never called.
+	ReportsPodCIDRs()
 }
