@@ -12,6 +12,8 @@ import (
 type Recording struct {
 	Nodes    []v1.Node
 	Services []v1.Service
+	// ConfigMaps are those in which the manager keeps state.
+	ConfigMaps []v1.ConfigMap `json:",omitempty"`
 	// Cloud is the simulator's dump.
 	Cloud json.RawMessage
 	// Empty lists the cloud's resources before the manager made any.

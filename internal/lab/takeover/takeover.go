@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -205,7 +206,7 @@ func (c *Check) expectUnchanged(ctx context.Context, before *sim.Recording) erro
 	if err != nil {
 		return err
 	}
-	if diff := cmp.Diff(before.Nodes, after.Nodes) + cmp.Diff(before.Services, after.Services); diff != "" {
+	if diff := cmp.Diff(before.Nodes, after.Nodes) + cmp.Diff(before.Services, after.Services) + cmp.Diff(before.ConfigMaps, after.ConfigMaps); diff != "" {
 		return fmt.Errorf("objects changed (-before +after):\n%s", diff)
 	}
 	return nil
@@ -227,6 +228,23 @@ func record(ctx context.Context, l *lab.Lab) (*sim.Recording, error) {
 	for i := range r.Services {
 		r.Services[i].ManagedFields, r.Services[i].ResourceVersion = nil, ""
 	}
+	if r.ConfigMaps, err = managerState(ctx, l); err != nil {
+		return nil, err
+	}
 	r.Cloud, err = l.Cloud.Dump()
 	return &r, err
+}
+
+// managerState returns kube-system's ConfigMaps, but for the API server's own.
+func managerState(ctx context.Context, l *lab.Lab) (state []v1.ConfigMap, err error) {
+	list, err := l.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range list.Items {
+		if !strings.Contains(found.Name, "apiserver") {
+			state = append(state, v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: found.Namespace, Name: found.Name}, Data: found.Data})
+		}
+	}
+	return state, nil
 }

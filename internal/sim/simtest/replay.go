@@ -6,6 +6,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/fakeclock"
 	"github.com/cloudkeel/cloudkeel/internal/fakecluster"
@@ -42,6 +43,7 @@ func ReplayTakeover(t *testing.T, provider string) {
 			r := replay{T: t, Recording: recording, provider: opened, cluster: fakecluster.New(t)}
 			r.cluster.Attach(opened)
 
+			r.restoreConfigMaps()
 			r.adoptNodes()
 			r.adoptServices()
 			r.adoptRoutes()
@@ -73,6 +75,13 @@ func (r *replay) equal(what string, got, want any) {
 	r.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(v1.LoadBalancerIngress{}, "IPMode")); diff != "" {
 		r.Errorf("%s (-upstream +ours):\n%s", what, diff)
+	}
+}
+
+func (r *replay) restoreConfigMaps() {
+	for _, configMap := range r.ConfigMaps {
+		_, err := r.cluster.Client.CoreV1().ConfigMaps(configMap.Namespace).Create(r.Context(), &configMap, metav1.CreateOptions{})
+		check(r.T, err)
 	}
 }
 
