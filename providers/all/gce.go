@@ -1,0 +1,3 @@
+package all
+
+import _ "github.com/cloudkeel/cloudkeel/providers/gce" // registers "gce"
