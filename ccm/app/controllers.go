@@ -12,12 +12,13 @@ import (
 	stockapp "k8s.io/cloud-provider/app"
 	stockconfig "k8s.io/cloud-provider/app/config"
 	controllermanager "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
 	"k8s.io/controller-manager/pkg/clientbuilder"
 	controllerhealthz "k8s.io/controller-manager/pkg/healthz"
 	"k8s.io/klog/v2"
 )
 
-// controllers starts the stock controllers, in one group or, under leader
+// controllers starts the controllers, in one group or, under leader
 // migration, in two.
 type controllers struct {
 	*manager
@@ -49,6 +50,10 @@ func (c *controllers) start(ctx context.Context, selected func(name string) bool
 	}
 
 	initializers := stockapp.ConstructControllerInitializers(stockapp.DefaultInitFuncConstructors, c.config, c.cloud)
+	initializers[podCIDRController] = func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
+		started, err := startPodCIDRs(ctx, c.config, c.cloud, c.podCIDRFamilies)
+		return nil, started, err
+	}
 	for _, name := range controllerNames() {
 		if !selected(name) || !controllermanager.IsControllerEnabled(name, nil, generic.Controllers) {
 			continue

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	stockconfig "k8s.io/cloud-provider/app/config"
@@ -25,6 +26,7 @@ type manager struct {
 	config          *stockconfig.CompletedConfig
 	cloud           *providers.Cloud
 	shutdownTimeout time.Duration
+	podCIDRFamilies []v1.IPFamily
 
 	health     *controllerhealthz.MutableHealthzHandler
 	leaseCheck *leaderelection.HealthzAdaptor
@@ -34,11 +36,11 @@ type manager struct {
 	leases    []resourcelock.Interface
 }
 
-func newManager(config *stockconfig.CompletedConfig, cloud *providers.Cloud, shutdownTimeout time.Duration) *manager {
+func newManager(config *stockconfig.CompletedConfig, cloud *providers.Cloud, opts *options) *manager {
 	config.SharedInformers = newInformers(config)
 	leaseCheck := leaderelection.NewLeaderHealthzAdaptor(leaseHealthSlack)
 	return &manager{
-		config: config, cloud: cloud, shutdownTimeout: shutdownTimeout,
+		config: config, cloud: cloud, shutdownTimeout: opts.shutdownTimeout, podCIDRFamilies: opts.podCIDRs.families,
 		leaseCheck: leaseCheck, health: controllerhealthz.NewMutableHealthzHandler(leaseCheck),
 	}
 }

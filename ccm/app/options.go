@@ -19,6 +19,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/cloudkeel/cloudkeel/providers"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 // options holds every flag: the framework's, the core's and the command's own.
@@ -26,11 +27,14 @@ type options struct {
 	stock           *stockoptions.CloudControllerManagerOptions
 	logs            *logs.Options
 	core            providers.Settings
+	podCIDRs        podCIDROptions
 	shutdownTimeout time.Duration
 	helpAll         bool
 	version         string
 
 	sections cliflag.NamedFlagSets
+	// applyProviderFlags gives each provider's own flags to its driver.
+	applyProviderFlags map[string]func(driver.Driver) error
 }
 
 func newOptions() (*options, error) {
@@ -50,7 +54,13 @@ func newOptions() (*options, error) {
 }
 
 func controllerNames() []string {
-	return stockapp.ControllerNames(stockapp.DefaultInitFuncConstructors)
+	return append(stockapp.ControllerNames(stockapp.DefaultInitFuncConstructors), podCIDRController)
+}
+
+func controllerAliases() map[string]string {
+	aliases := names.CCMControllerAliases()
+	aliases[podCIDRControllerAlias] = podCIDRController
+	return aliases
 }
 
 func providerNames() []string {
@@ -62,12 +72,21 @@ func providerNames() []string {
 }
 
 func (o *options) addFlags(cmd *cobra.Command) {
-	o.sections = o.stock.Flags(controllerNames(), nil, names.CCMControllerAliases(), nil, nil)
+	o.sections = o.stock.Flags(controllerNames(), nil, controllerAliases(), nil, nil)
 
 	own := o.sections.FlagSet("cloudkeel")
 	o.core.AddFlags(own)
 	own.DurationVar(&o.shutdownTimeout, "shutdown-timeout", 25*time.Second,
 		"How long running cloud writes may take to end after SIGTERM. Keep it below the pod's grace period.")
+
+	o.podCIDRs.addFlags(o.sections.FlagSet("node IPAM controller"))
+	o.applyProviderFlags = map[string]func(driver.Driver) error{}
+	for _, p := range providers.Registered() {
+		own := pflag.NewFlagSet(p.Name, pflag.ContinueOnError)
+		if o.applyProviderFlags[p.Name] = p.AddFlags(own); own.HasFlags() {
+			o.sections.FlagSet(providerSection(p.Name)).AddFlagSet(own)
+		}
+	}
 
 	global := o.sections.FlagSet("global")
 	global.BoolVar(&o.helpAll, "help-all", false, "List every flag.")
@@ -96,6 +115,23 @@ func (o *options) addFlags(cmd *cobra.Command) {
 		}
 		return cobra.NoArgs(cmd, args)
 	}
+}
+
+func providerSection(name string) string { return "provider " + name }
+
+// checkProviderFlags refuses the flags of a provider that was not chosen.
+func (o *options) checkProviderFlags() error {
+	var errs []error
+	for _, name := range providerNames() {
+		if own := o.sections.FlagSets[providerSection(name)]; own != nil && name != o.providerName() {
+			own.VisitAll(func(flag *pflag.Flag) {
+				if flag.Changed {
+					errs = append(errs, fmt.Errorf("--%s is a flag of provider %s, not of %s", flag.Name, name, o.providerName()))
+				}
+			})
+		}
+	}
+	return errors.Join(errs...)
 }
 
 type refusedValue string
@@ -152,7 +188,8 @@ func (o *options) complete() error {
 	if o.shutdownTimeout <= 0 {
 		errs = append(errs, errors.New("--shutdown-timeout must be above 0"))
 	}
-	return errors.Join(append(errs, o.completeRoutes(), o.stock.Validate(controllerNames(), nil, names.CCMControllerAliases(), nil, nil))...)
+	errs = append(errs, o.checkProviderFlags(), o.completePodCIDRs(provider))
+	return errors.Join(append(errs, o.completeRoutes(), o.stock.Validate(controllerNames(), nil, controllerAliases(), nil, nil))...)
 }
 
 func (o *options) completeRoutes() error {

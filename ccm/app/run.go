@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/cloud-provider/names"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
@@ -40,7 +39,12 @@ func run(ctx context.Context, opts *options, flags *pflag.FlagSet) error {
 	}
 	cliflag.PrintFlags(flags)
 	klog.InfoS("Starting", "version", buildVersion(), "provider", opts.providerName())
-	if shared := opts.stock.KubeCloudShared; shared.ConfigureCloudRoutes && len(opts.core.ClusterCIDRs) == 0 {
+	switch shared := opts.stock.KubeCloudShared; {
+	case !shared.ConfigureCloudRoutes:
+	case len(opts.podCIDRs.families) > 0:
+		klog.InfoS("Routes are off, because the cloud routes the pod CIDRs that it gives out")
+		shared.ConfigureCloudRoutes = false
+	case len(opts.core.ClusterCIDRs) == 0:
 		klog.InfoS("Routes are off, because --cluster-cidr is not set")
 		shared.ConfigureCloudRoutes = false
 	}
@@ -54,15 +58,18 @@ func run(ctx context.Context, opts *options, flags *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
+	if err := opts.applyProviderFlags[opts.providerName()](cloud.Driver()); err != nil {
+		return err
+	}
 	if err := waitForAPIServer(ctx, opts); err != nil || ctx.Err() != nil {
 		return err
 	}
 
-	stock, err := opts.stock.Config(controllerNames(), nil, names.CCMControllerAliases(), nil, nil)
+	stock, err := opts.stock.Config(controllerNames(), nil, controllerAliases(), nil, nil)
 	if err != nil {
 		return err
 	}
-	m := newManager(stock.Complete(), cloud, opts.shutdownTimeout)
+	m := newManager(stock.Complete(), cloud, opts)
 	stock.EventBroadcaster.StartStructuredLogging(0)
 	stock.EventBroadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: stock.Client.CoreV1().Events("")})
 	defer stock.EventBroadcaster.Shutdown()
