@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -30,8 +31,9 @@ type ControlPlane struct {
 	dir string
 }
 
-// StartControlPlane starts one on loopback, and keeps its files in dir.
-func StartControlPlane(dir string) (*ControlPlane, error) {
+// StartControlPlane starts one on loopback, and keeps its files in dir. Each
+// flag is a "--name=value" for the API server.
+func StartControlPlane(dir string, flags ...string) (*ControlPlane, error) {
 	assets, err := findAssets()
 	if err != nil {
 		return nil, err
@@ -43,10 +45,19 @@ func StartControlPlane(dir string) (*ControlPlane, error) {
 		ControlPlaneStartTimeout: Patience,
 		ControlPlaneStopTimeout:  Patience,
 	}}
-	c.env.ControlPlane.GetAPIServer().Configure().
+	apiServer := c.env.ControlPlane.GetAPIServer()
+	// With a folder of our own, the certificates outlast a restart.
+	if apiServer.CertDir, err = os.MkdirTemp(dir, "certs-"); err != nil {
+		return nil, err
+	}
+	arguments := apiServer.Configure().
 		Set("service-cluster-ip-range", "10.96.0.0/16").
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none")
+	for _, flag := range flags {
+		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		arguments.Set(name, value)
+	}
 	if c.Config, err = c.env.Start(); err != nil {
 		return nil, fmt.Errorf("starting the control plane: %w", err)
 	}
@@ -72,6 +83,17 @@ func (c *ControlPlane) AddUser(name string, groups ...string) (string, error) {
 	}
 	path := filepath.Join(c.dir, name+".kubeconfig")
 	return path, os.WriteFile(path, kubeconfig, 0o600)
+}
+
+// EtcdURL is where etcd answers, with no TLS.
+func (c *ControlPlane) EtcdURL() string { return c.env.ControlPlane.Etcd.URL.String() }
+
+// RestartAPIServer leaves the API server with nothing but what is in etcd.
+func (c *ControlPlane) RestartAPIServer() error {
+	if err := c.env.ControlPlane.APIServer.Stop(); err != nil {
+		return err
+	}
+	return c.env.ControlPlane.APIServer.Start()
 }
 
 // Stop stops both processes and removes their data.
