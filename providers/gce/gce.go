@@ -87,6 +87,8 @@ type cloud struct {
 	subnet     *sharedread.Value[homeSubnet]
 	routes     *sharedread.Value[[]*compute.Route]
 	routeQuota quotaHold
+	// swapForbidden is set once a pool's health check could not be changed in place.
+	swapForbidden atomic.Bool
 
 	cluster       atomic.Pointer[driver.Cluster]
 	lastClusterID atomic.Pointer[string]

@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	gcesim "github.com/cloudkeel/cloudkeel/internal/sim/gce"
 	"github.com/cloudkeel/cloudkeel/internal/sim/gce/discovery"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -154,4 +156,16 @@ func unchanged(*v1.Service) {}
 func eachKind(t *testing.T, test func(t *testing.T, kind edit)) {
 	t.Run("external", func(t *testing.T) { test(t, unchanged) })
 	t.Run("internal", func(t *testing.T) { test(t, gcesim.Internal) })
+}
+
+// backends stands in for the core's, for tests that look at a plan.
+func (r rig) backends(_ context.Context, nodes []*v1.Node) (backends []driver.Backend, err error) {
+	for _, node := range nodes {
+		instance, err := r.lookUp(node.Spec.ProviderID)
+		if err != nil {
+			return nil, err
+		}
+		backends = append(backends, driver.Backend{Node: node, Instance: instance})
+	}
+	return backends, nil
 }

@@ -32,6 +32,8 @@ type planner struct {
 	req   driver.LoadBalancerRequest
 	spec  spec
 	names names
+	// clusterKnown is false if there is no cluster ID to name shared parts by.
+	clusterKnown bool
 
 	// rule is nil if there is none.
 	rule *compute.ForwardingRule
@@ -67,7 +69,7 @@ func (p *planner) makePlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.names = namesOf(p.req.Service, clusterID)
+	p.names, p.clusterKnown = namesOf(p.req.Service, clusterID), stored || clusterID != ""
 	if p.rule, err = find(ctx, p.api.ForwardingRules.Get(p.project, p.region, p.names.balancer)); err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ import (
 type addressPlan struct {
 	// reserve runs before the rule is deleted or made, and release afterwards.
 	reserve, release []driver.Change
+	// pool is where the IP comes from.
+	pool addressPool
 }
 
 // addressPool is where an address must come from: a tier, or a subnet.
@@ -46,7 +48,11 @@ func (p *planner) chooseIP(samePool bool) (moves bool) {
 
 // planAddress reserves the chosen IP, or a new one, if a rule is to be made.
 func (p *planner) planAddress(ctx context.Context, pool addressPool, moves, newRule bool) (addressPlan, error) {
-	var plan addressPlan
+	pool, err := p.resume(ctx, pool)
+	if err != nil {
+		return addressPlan{}, err
+	}
+	plan := addressPlan{pool: pool}
 	own, err := find(ctx, p.api.Addresses.Get(p.project, p.region, p.names.balancer))
 	if err != nil {
 		return plan, err
@@ -82,13 +88,9 @@ func (p *planner) reservedByUser(ctx context.Context, pool addressPool, moves bo
 	if p.ip == "" {
 		return false, nil
 	}
-	var matches []*compute.Address
-	err := p.api.Addresses.List(p.project, p.region).Filter("address eq "+regexp.QuoteMeta(p.ip)).Pages(ctx, func(page *compute.AddressList) error {
-		matches = append(matches, page.Items...)
-		return nil
-	})
+	matches, err := p.addressesAt(ctx, p.ip)
 	if err != nil {
-		return false, fmt.Errorf("finding out whether %s is reserved: %w", p.ip, classify(err))
+		return false, err
 	}
 	i := slices.IndexFunc(matches, func(address *compute.Address) bool { return p.holds(pool, address) })
 	switch {
@@ -100,6 +102,39 @@ func (p *planner) reservedByUser(ctx context.Context, pool addressPool, moves bo
 		return false, fmt.Errorf("spec.loadBalancerIP %s is not an external address of tier %s that is reserved in region %s", p.ip, pool.tier, p.region)
 	}
 	return false, nil
+}
+
+func (p *planner) addressesAt(ctx context.Context, ip string) (matches []*compute.Address, err error) {
+	err = p.api.Addresses.List(p.project, p.region).Filter("address eq "+regexp.QuoteMeta(ip)).Pages(ctx, func(page *compute.AddressList) error {
+		matches = append(matches, page.Items...)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("finding out whether %s is reserved: %w", ip, classify(err))
+	}
+	return matches, nil
+}
+
+// resume takes up the Service's last IP if its rule is gone and an idle
+// reservation, ours or the user's, still holds it: a replacement of the rule was
+// interrupted. It returns the pool to use. A tier that is left open follows the IP.
+func (p *planner) resume(ctx context.Context, pool addressPool) (addressPool, error) {
+	ingress := p.req.Service.Status.LoadBalancer.Ingress
+	if p.rule != nil || p.spec.ip != "" || len(ingress) == 0 || ingress[0].IP == "" {
+		return pool, nil
+	}
+	matches, err := p.addressesAt(ctx, ingress[0].IP)
+	for _, address := range matches {
+		its := pool
+		if p.spec.kind == external && p.spec.tier == "" {
+			its.tier = tierOf(address.NetworkTier)
+		}
+		if len(address.Users) == 0 && p.holds(its, address) {
+			p.serveOn(address.Address)
+			return its, nil
+		}
+	}
+	return pool, err
 }
 
 func (p *planner) reserving(pool addressPool) driver.Change {

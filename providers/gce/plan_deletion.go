@@ -117,8 +117,11 @@ func (p *planner) planKindDeletion(ctx context.Context, k kind) error {
 	if err != nil {
 		return err
 	}
-	if err := p.planOwnCheckDeletion(ctx, k, check != nil); err != nil || !used && !p.wasEver(k) {
+	if err := p.planOwnCheckDeletion(ctx, k, check != nil); err != nil {
 		return err
+	}
+	if !p.clusterKnown || !used && !p.wasEver(k) {
+		return nil
 	}
 	if k == internal {
 		if err := p.planBackendServiceDeletion(ctx, p.names.sharedBackendServices()...); err != nil {

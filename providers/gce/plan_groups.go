@@ -145,8 +145,13 @@ func (p *planner) planGroups(groups []group, attach func([]link)) {
 // on without them.
 func (p *planner) addToGroup(ctx context.Context, at link, vms []link) error {
 	err := write(ctx, p.cloud, p.api.InstanceGroups.AddInstances(p.project, at.zone(), at.name(), &compute.InstanceGroupsAddInstancesRequest{Instances: references(vms)}))
+	if is(err, notFound) { // either the group, or a VM that was deleted before its Node
+		if _, err := read(ctx, p.api.InstanceGroups.Get(p.project, at.zone(), at.name())); err != nil {
+			return err
+		}
+	}
 	switch {
-	case !is(err, unfitMember) && !is(err, inUse):
+	case !is(err, unfitMember) && !is(err, inUse) && !is(err, notFound):
 		return err
 	case len(vms) == 1:
 		p.kube.Recorder.Event(p.req.Service, v1.EventTypeWarning, "LoadBalancerBackendLeftOut",
