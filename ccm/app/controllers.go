@@ -37,7 +37,7 @@ func (c *controllers) run(ctx context.Context, selected func(name string) bool) 
 func (c *controllers) start(ctx context.Context, selected func(name string) bool) error {
 	generic := c.config.ComponentConfig.Generic
 	if c.context == nil {
-		if awaitHealthy(ctx, c.config.VersionedClient); ctx.Err() != nil {
+		if !awaitHealthy(ctx, c.config.VersionedClient) {
 			return nil
 		}
 		controllerContext, err := stockapp.CreateControllerContext(c.config, clientbuilder.SimpleControllerClientBuilder{ClientConfig: c.config.Kubeconfig}, ctx.Done())

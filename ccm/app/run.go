@@ -90,10 +90,10 @@ func waitForAPIServer(ctx context.Context, opts *options) error {
 	return nil
 }
 
-func awaitHealthy(ctx context.Context, client kubernetes.Interface) {
+// awaitHealthy returns false if ctx ends first.
+func awaitHealthy(ctx context.Context, client kubernetes.Interface) bool {
 	polls := 0
-	// The only error is the context's, which callers look at themselves.
-	_ = wait.PollUntilContextCancel(ctx, apiServerPoll, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, apiServerPoll, true, func(ctx context.Context) (bool, error) {
 		_, err := client.Discovery().RESTClient().Get().AbsPath("/healthz").Timeout(apiServerTimeout).DoRaw(ctx)
 		if err != nil && polls%pollsPerLogLine == 0 {
 			klog.InfoS("Waiting for a healthy API server", "reason", err)
@@ -101,4 +101,5 @@ func awaitHealthy(ctx context.Context, client kubernetes.Interface) {
 		polls++
 		return err == nil, nil
 	})
+	return err == nil
 }

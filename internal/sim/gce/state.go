@@ -27,7 +27,9 @@ const (
 	NodeTag = "worker"
 
 	// The addresses that a user has reserved.
-	ReservedIP, ReservedStandardIP, ReservedInternalIP = "203.0.113.10", "203.0.113.11", "10.128.200.10"
+	ReservedIP         = "203.0.113.10"
+	ReservedStandardIP = "203.0.113.11"
+	ReservedInternalIP = "10.128.200.10"
 )
 
 // Zones are the region's. The metadata server is in the first.
