@@ -23,6 +23,8 @@ func init() {
 		Start:     func() (sim.Cloud, error) { return Start(), nil },
 		Features:  sim.Features{LoadBalancers: true, Routes: true},
 		Scenarios: scenarios(),
+		// A Node update that overlaps a Service's deletion makes the group again.
+		PeerLeaks: func(resource string) bool { return strings.Contains(resource, "/instanceGroups/") },
 	})
 }
 
