@@ -5,6 +5,11 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 LAB = $(BIN)/lab -cloud=$(CLOUD) -ccm=$(BIN)/ccm
 
+# Each set of build flags compiles the SDKs again, so there are two: this one, and this one with -race.
+export CGO_ENABLED := 0
+export GOFLAGS := $(GOFLAGS) -trimpath
+RACE_TEST := CGO_ENABLED=1 go test -race -count=1
+
 ifdef KUBEBUILDER_ASSETS
 CONTROL_PLANE :=
 else
@@ -30,10 +35,10 @@ sim: lab ## Run one simulator alone and print how to reach it [CLOUD=aws]
 	@$(LAB) sim
 
 test: tools ## Run the tests, with the race detector
-	go test -race -count=1 -timeout=40m ./...
+	$(RACE_TEST) -timeout=40m ./...
 
 test-moto: ## Run the AWS provider against moto [MOTO=path/to/moto_server]
-	MOTO='$(MOTO)' go test -race -count=1 -tags=moto -run=Moto ./providers/aws
+	MOTO='$(MOTO)' $(RACE_TEST) -tags=moto -run=Moto ./providers/aws
 
 test-openstack: ## Run the conformance suite against a real OpenStack: CONFIG=cloud.conf [IMAGE=name] [FLAVOR=name] [RUN=pattern]
 	CONFIG='$(abspath $(CONFIG))' IMAGE='$(IMAGE)' FLAVOR='$(FLAVOR)' go test -v -count=1 -timeout=3h -tags=openstack -run='$(or $(RUN),TestReal)' ./providers/openstack
