@@ -17,7 +17,7 @@ CONTROL_PLANE := $(BIN)/kube-apiserver $(BIN)/etcd
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools demo sim test test-moto test-openstack takeover lint docs lab
+.PHONY: help build tools demo sim test test-moto test-openstack takeover bench bench-docs lint docs lab
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +45,14 @@ test-openstack: ## Run the conformance suite against a real OpenStack: CONFIG=cl
 
 takeover: tools build lab ## Take over from upstream's manager and hand back: CLOUD=name PEER=binary [RECORD=1]
 	@$(LAB) -peer='$(PEER)' $(if $(filter-out 0,$(RECORD)),-record) takeover
+
+bench: tools build lab ## Measure ccm at scale: CLOUD=name [NODES=5000] [SERVICES=200] [PEER=binary] [WORKLOADS=init,running,services] [FLAGS=defaults,tuned]
+	@go build -o $(BIN)/floor ./internal/cmd/floor
+	@$(LAB) -peer='$(PEER)' -floor=$(BIN)/floor -out=$(BIN)/bench-$(CLOUD).json -note='$(NOTE)' $(if $(NODES),-nodes=$(NODES)) \
+		$(if $(SERVICES),-services=$(SERVICES)) $(if $(WORKLOADS),-workloads=$(WORKLOADS)) $(if $(FLAGS),-flags=$(FLAGS)) bench
+
+bench-docs: lab ## Put the figures of the last benchmarks into docs/performance.md
+	@$(BIN)/lab publish $(wildcard $(BIN)/bench-*.json)
 
 lint: $(GOLANGCI_LINT) ## Check formatting, go.mod, go vet and golangci-lint
 	@unformatted=$$(gofmt -l ccm examples internal providers); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }

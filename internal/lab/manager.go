@@ -84,6 +84,9 @@ func FreePort() (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
+// PID returns the process ID.
+func (m *Manager) PID() int { return m.process.Pid }
+
 // Terminate sends SIGTERM and does not wait.
 func (m *Manager) Terminate() {
 	m.asked.Store(true)

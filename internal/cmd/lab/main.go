@@ -1,5 +1,5 @@
-// Command lab runs the demo, a simulator alone, or the takeover check. The
-// Makefile is its user interface.
+// Command lab runs the demo, a simulator alone, the takeover check or the
+// benchmark. The Makefile is its user interface.
 package main
 
 import (
@@ -23,7 +23,7 @@ import (
 var (
 	cloudName = flag.String("cloud", "aws", "the provider")
 	ccm       = flag.String("ccm", "bin/ccm", "our binary")
-	peer      = flag.String("peer", "", "takeover: upstream's binary")
+	peer      = flag.String("peer", "", "takeover, bench: upstream's binary")
 	record    = flag.Bool("record", false, "takeover: keep what upstream built as the provider's test data")
 	keep      = flag.Bool("keep", false, "demo: stay up until interrupted")
 	instances = flag.Int("instances", 3, "sim: how many instances to launch")
@@ -38,9 +38,11 @@ func main() {
 }
 
 func run() error {
-	command := map[string]func(context.Context, string, sim.Definition) error{"demo": runDemo, "sim": runSim, "takeover": runTakeover}[flag.Arg(0)]
+	command := map[string]func(context.Context, string, sim.Definition) error{
+		"demo": runDemo, "sim": runSim, "takeover": runTakeover, "bench": runBench, "publish": runPublish,
+	}[flag.Arg(0)]
 	if command == nil {
-		return errors.New("usage: lab [flags] demo|sim|takeover")
+		return errors.New("usage: lab [flags] demo|sim|takeover|bench|publish")
 	}
 	definition, err := sim.Lookup(*cloudName)
 	if err != nil {
