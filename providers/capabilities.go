@@ -18,6 +18,9 @@ func implemented(d driver.Driver) []driver.Capability {
 	if _, ok := d.(driver.LoadBalancerPlanner); ok {
 		capabilities = append(capabilities, driver.LoadBalancers)
 	}
+	if _, ok := d.(driver.FootprintLister); ok {
+		capabilities = append(capabilities, driver.Orphans)
+	}
 	if _, ok := d.(driver.Router); ok {
 		capabilities = append(capabilities, driver.Routes)
 	}
@@ -34,6 +37,9 @@ func implemented(d driver.Driver) []driver.Capability {
 // it on.
 func (c *Cloud) Supports(capability driver.Capability) bool {
 	if switchable, ok := c.driver.(driver.Switchable); ok && switchable.Disabled(capability) {
+		return false
+	}
+	if capability == driver.Orphans && !c.Supports(driver.LoadBalancers) {
 		return false
 	}
 	return slices.Contains(implemented(c.driver), capability)

@@ -65,7 +65,7 @@ func New(name string, build func(driver.Env) (driver.Driver, error), opts ...Opt
 	}
 	layer := transport.Layer{
 		Provider: name, Clock: settings.Clock, Limiter: rate.NewLimiter(limit, settings.CloudBurst),
-		Timeout: settings.CloudTimeout, LongPollTimeout: settings.LongPollTimeout,
+		Timeout: settings.CloudTimeout, LongPollTimeout: settings.LongPollTimeout, ReadOnly: settings.ReadOnly,
 	}
 	d, err := build(driver.Env{Transport: layer.For, Now: settings.Clock.Now})
 	if err != nil {
@@ -78,6 +78,7 @@ func New(name string, build func(driver.Env) (driver.Driver, error), opts ...Opt
 
 func (c *Cloud) assemble() {
 	s := c.settings
+	c.gate.ReadOnly = s.ReadOnly
 	var lister driver.Lister
 	if c.Supports(driver.Listing) {
 		lister = c.driver.(driver.Lister)

@@ -50,6 +50,9 @@ type Settings struct {
 	// ClusterCIDRs, if set, keeps routes that are not wholly inside one of
 	// them from being listed or deleted.
 	ClusterCIDRs []netip.Prefix
+	// ReadOnly refuses every change to the cloud, in the core and in the HTTP
+	// layer under the driver. It has no flag.
+	ReadOnly bool
 	// Clock is for tests.
 	Clock clock.Clock
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cloudkeel/cloudkeel/internal/metrics"
 	"github.com/cloudkeel/cloudkeel/internal/wait"
+	"github.com/cloudkeel/cloudkeel/internal/writegate"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -34,6 +35,8 @@ type Layer struct {
 	Limiter         *rate.Limiter
 	Timeout         time.Duration
 	LongPollTimeout time.Duration
+	// ReadOnly refuses every request that is not known to be a read.
+	ReadOnly bool
 }
 
 // For returns a transport for one API.
@@ -67,7 +70,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			if req.Body != nil {
 				_ = req.Body.Close() // a RoundTripper owns the body
 			}
-			return nil, fmt.Errorf("waiting to call %s: %w", operation, err)
+			return nil, fmt.Errorf("not calling %s: %w", operation, err)
 		}
 		resp, call, err := t.send(req, operation)
 		if t.api.Retries == 0 || !safeToRepeat(req, call) {
@@ -103,6 +106,9 @@ func (t *transport) delay(attempt int, call outcome) time.Duration {
 }
 
 func (t *transport) waitForTurn(req *http.Request) error {
+	if t.ReadOnly && !t.reads(req) {
+		return writegate.ErrReadOnly
+	}
 	ctx := req.Context()
 	if t.api.Pace != nil {
 		if err := wait.For(ctx, t.Clock, t.api.Pace(req)); err != nil {
@@ -116,6 +122,10 @@ func (t *transport) waitForTurn(req *http.Request) error {
 		return err
 	}
 	return t.pause.wait(ctx)
+}
+
+func (t *transport) reads(req *http.Request) bool {
+	return req.Method == http.MethodGet || req.Method == http.MethodHead || t.api.Reads != nil && t.api.Reads(req)
 }
 
 func (t *transport) send(req *http.Request, operation string) (*http.Response, outcome, error) {

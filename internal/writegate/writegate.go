@@ -10,8 +10,14 @@ import (
 // ErrClosed is returned in place of a write that was not started.
 var ErrClosed = errors.New("shutting down: the write is left to the next leader")
 
+// ErrReadOnly is returned in place of a write that a process may never make.
+var ErrReadOnly = errors.New("refused, because this run is read-only")
+
 // Gate admits writes until it is closed. The zero value is open.
 type Gate struct {
+	// ReadOnly admits no write at all. Set it before the gate is used.
+	ReadOnly bool
+
 	mu      sync.Mutex
 	closed  bool
 	running sync.WaitGroup
@@ -21,6 +27,9 @@ type Gate struct {
 func (g *Gate) Do(ctx context.Context, write func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if g.ReadOnly {
+		return ErrReadOnly
 	}
 	g.mu.Lock()
 	if g.closed {

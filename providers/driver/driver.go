@@ -33,6 +33,7 @@ const (
 	Listing       Capability = "listing"        // Lister
 	LocalInstance Capability = "local-instance" // LocalIdentifier
 	LoadBalancers Capability = "load-balancers" // LoadBalancerPlanner
+	Orphans       Capability = "orphans"        // FootprintLister
 	Routes        Capability = "routes"         // Router
 	PodCIDRs      Capability = "pod-cidrs"      // PodCIDRReporter
 	Keys          Capability = "keys"           // KeyService

@@ -32,6 +32,9 @@ type API struct {
 	Throttled func(status int, body []byte) bool
 	// LongPoll recognises requests that the cloud holds open on purpose.
 	LongPoll func(*http.Request) bool
+	// Reads recognises requests other than GET and HEAD that change no resource,
+	// such as searches and logins. A read-only provider sends no others.
+	Reads func(*http.Request) bool
 	// Retries is how often the transport repeats a throttled request, or a GET
 	// that failed on the way or in the server. Leave it 0 if the SDK retries.
 	Retries int

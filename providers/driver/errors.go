@@ -25,4 +25,7 @@ var (
 	// ErrForbidden says that the credentials lack a permission. The core skips
 	// an optional change, and stops listing instances for a while.
 	ErrForbidden = errors.New("permission denied")
+
+	// ErrUnchecked says that a Check had nothing to try its read on.
+	ErrUnchecked = errors.New("not checked")
 )
