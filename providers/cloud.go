@@ -10,6 +10,7 @@ package providers
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
@@ -24,6 +25,7 @@ import (
 	"github.com/cloudkeel/cloudkeel/internal/inventory"
 	"github.com/cloudkeel/cloudkeel/internal/routes"
 	"github.com/cloudkeel/cloudkeel/internal/transport"
+	"github.com/cloudkeel/cloudkeel/internal/wait"
 	"github.com/cloudkeel/cloudkeel/internal/writegate"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -67,7 +69,8 @@ func New(name string, build func(driver.Env) (driver.Driver, error), opts ...Opt
 		Provider: name, Clock: settings.Clock, Limiter: rate.NewLimiter(limit, settings.CloudBurst),
 		Timeout: settings.CloudTimeout, LongPollTimeout: settings.LongPollTimeout, ReadOnly: settings.ReadOnly,
 	}
-	d, err := build(driver.Env{Transport: layer.For, Now: settings.Clock.Now})
+	sleep := func(ctx context.Context, d time.Duration) error { return wait.For(ctx, settings.Clock, d) }
+	d, err := build(driver.Env{Transport: layer.For, Now: settings.Clock.Now, Wait: sleep})
 	if err != nil {
 		return nil, fmt.Errorf("starting provider %s: %w", name, err)
 	}

@@ -145,6 +145,18 @@ func (c *Cluster) DeleteNode(node *v1.Node) {
 	})
 }
 
+// DeleteService removes a Service, whatever its finalizers.
+func (c *Cluster) DeleteService(service *v1.Service) {
+	c.t.Helper()
+	if err := c.Client.CoreV1().Services(service.Namespace).Delete(c.t.Context(), service.Name, metav1.DeleteOptions{}); err != nil {
+		c.t.Fatalf("deleting Service %s: %v", service.Name, err)
+	}
+	Eventually(c.t, "the informer to drop "+service.Name, func() bool {
+		_, cached, _ := c.services().GetStore().Get(service)
+		return !cached
+	})
+}
+
 // AwaitEvent returns the message of the first Event with the given reason.
 func (c *Cluster) AwaitEvent(reason string) (message string) {
 	c.t.Helper()

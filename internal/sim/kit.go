@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
 // Call is one request to a simulator.
@@ -22,15 +25,18 @@ type Call struct {
 }
 
 // Fault is a way for a call to go wrong.
-type Fault int
+type Fault = drivertest.Fault
 
-// The faults. Only LostReply lets the call take effect.
+// The faults. A simulator words the refusals, and the kit spoils the replies.
 const (
-	None Fault = iota
-	Denied
-	Throttled
-	Failed
-	LostReply
+	None            = drivertest.NoFault
+	Unauthenticated = drivertest.Unauthenticated
+	Denied          = drivertest.Denied
+	Throttled       = drivertest.Throttled
+	Failed          = drivertest.Failed
+	LostReply       = drivertest.LostReply
+	CutOff          = drivertest.CutOff
+	EmptyReply      = drivertest.EmptyReply
 )
 
 // Rule decides a call's fault. It may block, to hold the call back.
@@ -64,6 +70,14 @@ func (k *Kit) Serve(w http.ResponseWriter, call Call, serve func(http.ResponseWr
 	case LostReply:
 		serve(httptest.NewRecorder())
 		panic(http.ErrAbortHandler) // how a handler drops its connection
+	case CutOff, EmptyReply:
+		whole := httptest.NewRecorder()
+		serve(whole)
+		maps.Copy(w.Header(), whole.Header())
+		w.Header().Del("Content-Length")
+		if w.WriteHeader(whole.Code); fault == CutOff {
+			_, _ = w.Write(whole.Body.Next(whole.Body.Len() / 2)) // the client may have gone
+		}
 	default:
 		refuse(w, fault)
 	}

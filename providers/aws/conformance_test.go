@@ -23,7 +23,7 @@ func TestConformance(t *testing.T) {
 		Variants: []drivertest.Variant{
 			{Name: "Classic"},
 			{Name: "ClassicWithSharedGroup", NewHarness: under("ElbSecurityGroup = " + awssim.SharedGroup), IgnoresSourceRanges: true},
-			{Name: "NLB", Prepare: asNLB},
+			{Name: "NLB", Prepare: asNLB, Edits: []drivertest.Edit{simtest.ToggleUDP}},
 			{Name: "NLBWithGroupAndSharedProbe", Prepare: asNLB, NewHarness: under("NLBSecurityGroupMode = Managed", sharedProbes)},
 		},
 	})

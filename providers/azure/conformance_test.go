@@ -22,7 +22,7 @@ func TestConformance(t *testing.T) {
 			computePath + "virtualMachineScaleSets/pool", computePath + "virtualMachineScaleSets/pool/virtualMachines/one",
 		},
 		Variants: []drivertest.Variant{
-			{Name: "Public"},
+			{Name: "Public", Edits: []drivertest.Edit{simtest.ToggleKind(azuresim.Annotate(azuresim.Internal, azuresim.DenyOthers)), simtest.ToggleUDP}},
 			{Name: "Internal", Prepare: azuresim.Annotate(azuresim.Internal, azuresim.DenyOthers)},
 			{Name: "IPPoolsWithoutFloatingIP", Prepare: azuresim.Annotate(azuresim.NoFloatingIP), NewHarness: under(azuresim.IPPools, azuresim.SharedProbes)},
 		},

@@ -18,6 +18,8 @@ type Env struct {
 	Transport func(API) http.RoundTripper
 	// Now tells the time, which tests may control.
 	Now func() time.Time
+	// Wait sleeps on the same clock. It fails if the context ends first.
+	Wait func(context.Context, time.Duration) error
 }
 
 // API describes a cloud API to the transport. Every field is optional.

@@ -81,6 +81,10 @@ func (h brokenHarness) Open(_ ctx, opts ...providers.Option) (*providers.Cloud, 
 	return providers.New(memory.Name, func(driver.Env) (driver.Driver, error) { return broken{&h.Driver, h.flaw}, nil }, opts...)
 }
 
+func (h brokenHarness) OpenElsewhere(c ctx, opts ...providers.Option) (*providers.Cloud, error) {
+	return brokenHarness{&memorytest.Harness{}, h.flaw}.Open(c, opts...)
+}
+
 // misreads spoils the answer to a single read.
 func misreads(spoil func(driver.Ref, *driver.Instance, error) error) flaw {
 	return flaw{instance: func(c ctx, d *memory.Driver, ref driver.Ref) (driver.Instance, error) {
@@ -106,11 +110,14 @@ func applyAll(c ctx, d *memory.Driver, req request) error {
 	return err
 }
 
-var flaws = []struct {
+// brokenDriver is a flaw, and checks that must fail on it.
+type brokenDriver struct {
 	name     string
 	caughtBy []string
 	flaw
-}{
+}
+
+var flaws = []brokenDriver{
 	{"gives another zone by name", []string{"LookupPathsAgree"}, misreads(func(ref driver.Ref, i *driver.Instance, err error) error {
 		if ref.ProviderID == "" {
 			i.Zone = "elsewhere"
@@ -123,7 +130,7 @@ var flaws = []struct {
 		}
 		return err
 	})},
-	{"takes any error for absence", []string{"ErrorIsNeverAbsence", "LookupsHonourCancellation"}, misreads(func(_ driver.Ref, _ *driver.Instance, err error) error {
+	{"takes any error for absence", []string{"ErrorIsNeverAbsence", "LookupsHonourCancellation", "NoFaultDeletesALiveNode"}, misreads(func(_ driver.Ref, _ *driver.Instance, err error) error {
 		if err != nil {
 			return driver.ErrNotFound
 		}
@@ -136,11 +143,11 @@ var flaws = []struct {
 		return err
 	})},
 	{"accepts any provider ID", []string{"MalformedIDIsNeverGone"}, flaw{parse: func(_ *memory.Driver, id string) (string, error) { return id, nil }}},
-	{"hides a failed listing", []string{"FailedListingIsAnError"}, flaw{list: func(c ctx, d *memory.Driver) ([]driver.Instance, error) {
+	{"hides a failed listing", []string{"FailedListingIsAnError", "NoFaultShortensAListing"}, flaw{list: func(c ctx, d *memory.Driver) ([]driver.Instance, error) {
 		instances, _ := d.ListInstances(c)
 		return instances, nil
 	}}},
-	{"hides failed route listings and blackholes", []string{"FailedRouteListingIsAnError", "RouteOfATerminatedInstanceIsListed"}, flaw{routes: func(c ctx, d *memory.Driver) ([]driver.Route, error) {
+	{"hides failed route listings and blackholes", []string{"FailedRouteListingIsAnError", "RouteOfATerminatedInstanceIsListed", "RoutesSurviveAFaultAtAnyCall"}, flaw{routes: func(c ctx, d *memory.Driver) ([]driver.Route, error) {
 		routes, _ := d.Routes(c, "")
 		return slices.DeleteFunc(routes, func(r driver.Route) bool { return r.Blackhole }), nil
 	}}},
@@ -155,7 +162,7 @@ var flaws = []struct {
 	{"serves only the first port", []string{"FollowsPorts"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.Ports = req.Service.Spec.Ports[:1] })},
 	{"ignores source ranges", []string{"FollowsSourceRanges"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.LoadBalancerSourceRanges = nil })},
 	{"ignores the traffic policy", []string{"FollowsTrafficPolicy"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.HealthCheckNodePort = 0 })},
-	{"deletes another Service's load balancer", []string{"DeletionLeavesNothingAndSparesOthers", "ConcurrentServicesShareParts"}, misplans(func(d *memory.Driver, req *request) {
+	{"deletes another Service's load balancer", []string{"RandomHistoriesConverge", "DeletionLeavesNothingAndSparesOthers", "ConcurrentServicesShareParts"}, misplans(func(d *memory.Driver, req *request) {
 		for uid := range d.LoadBalancers() {
 			if req.Intent == driver.IntentDelete {
 				req.Service.UID = types.UID(uid)
@@ -199,19 +206,22 @@ var flaws = []struct {
 
 func TestEveryCheckCatchesABrokenDriver(t *testing.T) {
 	klog.SetLogger(logr.Discard())
-	run := func(t *testing.T, f flaw) (map[string][]string, []string) {
-		return drivertest.Failures(t, func() drivertest.Harness { return brokenHarness{&memorytest.Harness{}, f} })
+	failures := func(t *testing.T, check string, f flaw) []string {
+		return drivertest.Failures(t, check, func() drivertest.Harness { return brokenHarness{&memorytest.Harness{}, f} })
 	}
-	failures, unproven := run(t, flaw{})
-	if len(failures) > 0 {
-		t.Fatalf("a sound driver fails: %q", failures)
+	unproven := drivertest.Checks()
+	for _, check := range unproven {
+		if complaints := failures(t, check, flaw{}); len(complaints) > 0 {
+			t.Fatalf("a sound driver fails %s: %q", check, complaints)
+		}
 	}
-	for _, f := range flaws {
+	for _, f := range slices.Concat(flaws, hiddenFlaws) {
 		t.Run(f.name, func(t *testing.T) {
-			failures, _ := run(t, f.flaw)
 			for _, check := range f.caughtBy {
-				if len(failures[check]) == 0 {
+				if complaints := failures(t, check, f.flaw); len(complaints) == 0 {
 					t.Errorf("%s passes", check)
+				} else {
+					t.Logf("%s: %s", check, complaints[0])
 				}
 			}
 		})

@@ -6,7 +6,9 @@
 //	}
 //
 // The suite runs every check that the driver's capabilities allow, each
-// through the core and against a harness of its own.
+// through the core and against a harness of its own. If the harness is a
+// [Saboteur], it also injects faults: at a fixed sample of the driver's calls,
+// or at every one when DRIVERTEST_FAULTS=all is in the environment.
 package drivertest
 
 import (
@@ -43,6 +45,8 @@ type Variant struct {
 	NewHarness func(t *testing.T) Harness
 	// IgnoresSourceRanges is set if the load balancer's firewall is the user's.
 	IgnoresSourceRanges bool
+	// Edits join the suite's own in the fault checks. Any may follow any other.
+	Edits []Edit
 }
 
 // Harness controls a cloud behind the driver's back. Its methods return when
@@ -63,7 +67,8 @@ type Harness interface {
 	SetOutage(down bool)
 	// Writes counts the calls so far in which a provider asked for a change.
 	Writes() int
-	// Resources names every load balancer, part, firewall rule and route.
+	// Resources names every load balancer, part, firewall rule and route. Two
+	// builds of one Service must give the same names, but for numbers and hex IDs.
 	Resources(ctx context.Context) ([]string, error)
 }
 
@@ -114,20 +119,28 @@ func Run(t *testing.T, suite Suite) {
 	if len(variants) == 0 {
 		variants = []Variant{{Name: "default"}}
 	}
-	runAll := func(t *testing.T, checks []check, variant Variant) {
-		newHarness := suite.NewHarness
-		if variant.NewHarness != nil {
-			newHarness = variant.NewHarness
-		}
-		cloud := newFixture(t, suite, variant, newHarness(t)).cloud
-		for _, c := range checks {
-			if cloud.Supports(c.needs) {
-				t.Run(c.name, func(t *testing.T) { c.run(newFixture(t, suite, variant, newHarness(t))) })
-			}
-		}
-	}
-	runAll(t, append(instanceChecks, routeChecks...), Variant{})
+	runChecks(t, suite, Variant{}, append(instanceChecks, routeChecks...))
 	for _, variant := range variants {
-		t.Run("LoadBalancer/"+variant.Name, func(t *testing.T) { runAll(t, loadBalancerChecks, variant) })
+		t.Run("LoadBalancer/"+variant.Name, func(t *testing.T) { runChecks(t, suite, variant, loadBalancerChecks) })
+	}
+	t.Run("Faults", func(t *testing.T) { runFaultChecks(t, suite, variants) })
+}
+
+func runChecks(t *testing.T, suite Suite, variant Variant, checks []check) {
+	newHarness := suite.NewHarness
+	if variant.NewHarness != nil {
+		newHarness = variant.NewHarness
+	}
+	var begin func(t *testing.T) *fixture
+	begin = func(t *testing.T) *fixture {
+		f := newFixture(t, suite, variant, newHarness(t))
+		f.apart = func(name string, run func(*fixture)) { t.Run(name, func(t *testing.T) { run(begin(t)) }) }
+		return f
+	}
+	f := begin(t)
+	for _, c := range checks {
+		if f.cloud.Supports(c.needs) {
+			f.apart(c.name, c.run)
+		}
 	}
 }

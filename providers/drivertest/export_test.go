@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 )
 
@@ -22,19 +23,39 @@ func (v *verdict) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-// Failures runs every check, and returns what each that failed had to say.
-func Failures(t *testing.T, newHarness func() Harness) (failures map[string][]string, checks []string) {
-	failures = map[string][]string{}
-	for _, c := range slices.Concat(instanceChecks, routeChecks, loadBalancerChecks) {
-		v, done := &verdict{T: t}, make(chan struct{})
-		go func() {
-			defer close(done)
-			c.run(newFixture(v, Suite{}, Variant{}, newHarness()))
-		}()
-		<-done
-		if checks = append(checks, c.name); len(v.failures) > 0 {
-			failures[c.name] = v.failures
+func (*verdict) Logf(string, ...any) {}
+
+// run waits for a check, which may end its goroutine.
+func (v *verdict) run(check func(*fixture), newHarness func() Harness) {
+	var running sync.WaitGroup
+	running.Go(func() {
+		f := newFixture(v, Suite{}, Variant{}, newHarness())
+		f.apart = func(_ string, part func(*fixture)) {
+			if len(v.failures) == 0 {
+				v.run(part, newHarness)
+			}
 		}
+		check(f)
+	})
+	running.Wait()
+}
+
+func allChecks() []check {
+	return slices.Concat(instanceChecks, routeChecks, loadBalancerChecks, faultChecks, loadBalancerFaultChecks)
+}
+
+// Checks names every check.
+func Checks() (names []string) {
+	for _, c := range allChecks() {
+		names = append(names, c.name)
 	}
-	return failures, checks
+	return names
+}
+
+// Failures runs the named check, and returns what it had to complain of.
+func Failures(t *testing.T, name string, newHarness func() Harness) []string {
+	t.Setenv(depthVariable, "all")
+	v := &verdict{T: t}
+	v.run(allChecks()[slices.Index(Checks(), name)].run, newHarness)
+	return v.failures
 }

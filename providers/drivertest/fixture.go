@@ -31,6 +31,7 @@ const (
 type reporter interface {
 	fakecluster.T
 	Errorf(format string, args ...any)
+	Logf(format string, args ...any)
 }
 
 // fixture is a provider, a cloud and a cluster for one check.
@@ -42,6 +43,8 @@ type fixture struct {
 	clock   clock.Clock
 	cluster *fakecluster.Cluster
 	cloud   *providers.Cloud
+	// apart runs a part of the check on a new fixture.
+	apart func(name string, run func(*fixture))
 }
 
 func newFixture(t reporter, suite Suite, variant Variant, harness Harness) *fixture {

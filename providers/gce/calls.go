@@ -12,7 +12,6 @@ import (
 	"google.golang.org/api/googleapi"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/cloudkeel/cloudkeel/internal/wait"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -135,7 +134,7 @@ func (c *cloud) poll(ctx context.Context, op *compute.Operation) (*compute.Opera
 }
 
 func (c *cloud) pause(ctx context.Context, attempt int) error {
-	return wait.For(ctx, c.clock, min(shortestPause<<min(attempt, 10), longestPause))
+	return c.wait(ctx, min(shortestPause<<min(attempt, 10), longestPause))
 }
 
 // writing returns a write to be made later.

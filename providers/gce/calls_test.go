@@ -2,7 +2,6 @@ package gce
 
 import (
 	"errors"
-	"fmt"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
@@ -135,60 +134,6 @@ func TestDiscoveryCheckCatchesWhatTheAPIDoesNotHave(t *testing.T) {
 		verb, path, _ := strings.Cut(c.request, " ")
 		simtest.Fails(t, apis.Check(httptest.NewRequest(verb, "/compute/v1/projects/p/"+path, nil), []byte(c.sent), []byte(c.reply)), c.want)
 	}
-}
-
-// A process may die between any two writes. Whether the next one finishes the
-// work or deletes the Service, nothing may leak, and no address may be lost.
-func TestInterruptedWorkCanBeFinishedOrDeleted(t *testing.T) {
-	ports, local := sim.Ports(443), sim.LocalTraffic
-	for name, c := range map[string]struct{ before, after []edit }{
-		"create external": {nil, nil},
-		"create internal": {nil, []edit{gcesim.Internal, local}},
-		"edit external":   {[]edit{unchanged}, []edit{ports, local, gcesim.Sticky}},
-		"edit internal":   {[]edit{gcesim.Internal, local}, []edit{ports, sim.UDP, clusterTraffic, gcesim.SharedBackend}},
-		"change kind":     {[]edit{unchanged}, []edit{gcesim.Internal}},
-	} {
-		for _, finish := range []bool{true, false} {
-			t.Run(fmt.Sprint(name, "/finish=", finish), func(t *testing.T) {
-				r := newRig(t).withNodes(1)
-				for allowed, interrupted := int32(0), true; interrupted; allowed++ {
-					service := sim.Service(fmt.Sprint("web-", allowed), c.before...)
-					if c.before != nil {
-						service = r.Ensure(service)
-					}
-					address := service.Status
-					heal := r.Kit.Inject(failWritesAfter(allowed))
-					service, err := r.TryEnsure(service, c.after...)
-					heal()
-					if interrupted = err != nil; finish {
-						service = r.Ensure(service)
-						r.Equal("backends", r.served(service), []string{"worker-1"})
-						r.Settled(service)
-						if strings.HasPrefix(name, "edit") {
-							r.Equal("address", service.Status, address)
-						}
-					}
-					r.Delete(service)
-					r.Equal(fmt.Sprint("resources left after ", allowed, " writes"), r.made(service), []string(nil))
-					r.Equal("finalizers", r.Cluster.Service(service).Finalizers, []string(nil))
-				}
-			})
-		}
-	}
-}
-
-func TestInterruptedDeletionIsFinished(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind edit) {
-		r := newRig(t).withNodes(1)
-		for allowed, interrupted := int32(0), true; interrupted; allowed++ {
-			service := r.Ensure(sim.Service(fmt.Sprint("web-", allowed), kind))
-			heal := r.Kit.Inject(failWritesAfter(allowed))
-			interrupted = r.TryDelete(service) != nil
-			heal()
-			r.Delete(r.Cluster.Service(service))
-			r.Equal(fmt.Sprint("resources left after ", allowed, " writes"), r.made(service), []string(nil))
-		}
-	})
 }
 
 func failWritesAfter(allowed int32) sim.Rule {

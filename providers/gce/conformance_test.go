@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	gcesim "github.com/cloudkeel/cloudkeel/internal/sim/gce"
+	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -28,9 +29,11 @@ func TestConformance(t *testing.T) {
 			"gce://sim-project/us-central1-a/worker-1/x", "gce://sim-project/us-central1-a/..", "gce://another-project/us-central1-a/worker-1",
 		},
 		Variants: []drivertest.Variant{
-			{Name: "External"},
+			{Name: "External", Edits: []drivertest.Edit{simtest.ToggleKind(gcesim.Internal), simtest.ToggleAffinity}},
 			{Name: "ExternalInSharedVPC", NewHarness: under(false, gcesim.SharedVPC())},
-			{Name: "Internal", Prepare: gcesim.Internal, NewHarness: under(false)},
+			{Name: "Internal", Prepare: gcesim.Internal, NewHarness: under(false), Edits: []drivertest.Edit{
+				simtest.ToggleUDP, simtest.Toggle("sharing", gcesim.SharedBackend),
+			}},
 			{Name: "InternalWithSharedBackend", Prepare: func(s *v1.Service) { gcesim.Internal(s); gcesim.SharedBackend(s) }},
 		},
 	})

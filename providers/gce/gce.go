@@ -10,12 +10,12 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/api/cloudkms/v1"
 	"google.golang.org/api/compute/v1"
 	"google.golang.org/api/option"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/utils/clock"
 
 	"github.com/cloudkeel/cloudkeel/internal/sharedread"
 	"github.com/cloudkeel/cloudkeel/providers"
@@ -78,10 +78,10 @@ func connect(ctx context.Context, cfg Global, env driver.Env) (driver.Driver, er
 // cloud is the driver.
 type cloud struct {
 	placement
-	cfg   Global
-	api   *compute.Service
-	kms   *cloudkms.Service
-	clock clock.Clock // for pauses between polls
+	cfg  Global
+	api  *compute.Service
+	kms  *cloudkms.Service
+	wait func(context.Context, time.Duration) error // for pauses between polls
 
 	zones      *sharedread.Value[[]string]
 	subnet     *sharedread.Value[homeSubnet]
@@ -115,7 +115,7 @@ func newCloud(ctx context.Context, cfg Global, creds credentials, env driver.Env
 			option.WithEndpoint(strings.TrimSuffix(cmp.Or(endpoint, fallback), "/") + "/"),
 		}
 	}
-	c := &cloud{cfg: cfg, clock: clock.RealClock{}, routeQuota: quotaHold{now: env.Now}, patched: utilcache.NewExpiring()}
+	c := &cloud{cfg: cfg, wait: env.Wait, routeQuota: quotaHold{now: env.Now}, patched: utilcache.NewExpiring()}
 	var err error
 	if c.api, err = compute.NewService(ctx, reach(cfg.APIEndpoint, "https://compute."+creds.universe+"/compute/v1")...); err != nil {
 		return nil, err

@@ -83,7 +83,6 @@ func newRig(t *testing.T, settings ...string) rig {
 	t.Helper()
 	server, harness := startSimulator(t, settings...)
 	r := rig{Rig: simtest.NewRig(t, harness), cloud: server}
-	r.driver().clock = r.Clock
 	r.setClusterID(map[string]string{uidKey: testClusterID})
 	return r
 }

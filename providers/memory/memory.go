@@ -35,6 +35,7 @@ type Driver struct {
 	addresses int                     // how many load balancers have had one
 	writes    int
 	outage    error
+	intercept func(write bool, serve func()) error
 }
 
 // New returns a provider for d.
@@ -70,8 +71,16 @@ func (d *Driver) Writes() int {
 	return d.writes
 }
 
-// read and write stand for calls to a cloud's API.
-func (d *Driver) read(ctx context.Context, f func()) error {
+// Intercept has each call go through f, which may serve it or not and gives its
+// error. f must not call d. Nil ends the interception.
+func (d *Driver) Intercept(f func(write bool, serve func()) error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.intercept = f
+}
+
+// call stands for a call to a cloud's API.
+func (d *Driver) call(ctx context.Context, write bool, serve func()) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := ctx.Err(); err != nil {
@@ -80,12 +89,17 @@ func (d *Driver) read(ctx context.Context, f func()) error {
 	if d.outage != nil {
 		return fmt.Errorf("the cloud is down: %w", d.outage)
 	}
-	f()
+	if d.intercept != nil {
+		return d.intercept(write, serve)
+	}
+	serve()
 	return nil
 }
 
+func (d *Driver) read(ctx context.Context, f func()) error { return d.call(ctx, false, f) }
+
 func (d *Driver) write(ctx context.Context, f func()) error {
-	return d.read(ctx, func() {
+	return d.call(ctx, true, func() {
 		d.writes++
 		f()
 	})

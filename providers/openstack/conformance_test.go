@@ -24,10 +24,12 @@ func TestConformance(t *testing.T) {
 	usual := func(*ossim.State) {}
 	awkward := func(s *ossim.State) { s.IgnoreFilters, s.PageSize = true, 3 }
 	drivertest.Run(t, drivertest.Suite{
-		NewHarness:   under(usual),
+		NewHarness:   under(func(s *ossim.State) { s.PageSize = 2 }),
 		MalformedIDs: malformedIDs,
 		Variants: []drivertest.Variant{
-			{Name: "Amphora"},
+			{Name: "Amphora", NewHarness: under(usual), Edits: []drivertest.Edit{
+				simtest.ToggleKind(ossim.Internal("true")), simtest.ToggleUDP, simtest.ToggleAffinity,
+			}},
 			{Name: "InternalAndSerial", Prepare: ossim.Internal("true"), NewHarness: under(usual, serialCalls)},
 			{Name: "GroupsWithoutCascadeOrFilters", NewHarness: under(awkward, managedGroups, noCascade)},
 		},

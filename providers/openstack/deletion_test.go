@@ -1,7 +1,6 @@
 package openstack
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -69,44 +68,6 @@ func TestWhatIsAlreadyGoneCountsAsDeleted(t *testing.T) {
 		r.Kit.Inject(once(operation, func() { r.sim.With(vanish) }))
 		r.Delete(service)
 		r.expectEmpty()
-	}
-}
-
-// A fault at each call in turn, whether or not the call took effect, must lead
-// to no duplicate when Ensure is repeated, and to no leak when it is not.
-func TestNoFaultLeaksOrDuplicates(t *testing.T) {
-	r := newRig(t, managedGroups, withMonitors)
-	var service *v1.Service
-	writes := len(r.writes(func() { service = r.Ensure(sim.Service("web")) }))
-	whole := len(r.sim.Resources())
-	deletions := len(r.writes(func() { r.Delete(service) }))
-	atWrite := func(n int, fault sim.Fault) sim.Rule {
-		nth := sim.AtCall(n, fault)
-		return func(call sim.Call) sim.Fault {
-			if call.Write {
-				return nth(call)
-			}
-			return sim.None
-		}
-	}
-	for _, fault := range []sim.Fault{sim.Failed, sim.LostReply} {
-		for n := 1; n <= writes; n++ {
-			for _, finish := range []bool{true, false} {
-				heal := r.Kit.Inject(atWrite(n, fault))
-				service, err := r.TryEnsure(sim.Service("web"))
-				heal()
-				simtest.Fails(t, err)
-				if finish {
-					service = r.Ensure(service)
-					r.Equal(fmt.Sprint("resources after a fault at write ", n), len(r.sim.Resources()), whole)
-					heal = r.Kit.Inject(atWrite(1+n%deletions, fault))
-					simtest.Fails(t, r.TryDelete(service))
-					heal()
-				}
-				r.Delete(service)
-				r.expectEmpty()
-			}
-		}
 	}
 }
 

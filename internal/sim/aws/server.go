@@ -212,6 +212,8 @@ func (s *Server) run(r *http.Request, handle handler) (result element, refusal *
 
 func errorFor(fault sim.Fault, isEC2 bool) apiError {
 	switch {
+	case fault == sim.Unauthenticated:
+		return apiError{http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials."}
 	case fault == sim.Denied && isEC2:
 		return apiError{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation."}
 	case fault == sim.Denied:

@@ -173,6 +173,8 @@ func (e *apiError) send(w http.ResponseWriter) { send(w, e.status, map[string]an
 
 func sendFault(w http.ResponseWriter, fault sim.Fault) {
 	switch fault {
+	case sim.Unauthenticated:
+		refuse(http.StatusUnauthorized, "ExpiredAuthenticationToken", "The access token has expired.").send(w)
 	case sim.Denied:
 		refuse(http.StatusForbidden, "AuthorizationFailed", "The client does not have authorization to perform this action.").send(w)
 	case sim.Throttled:

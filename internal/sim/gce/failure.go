@@ -58,6 +58,8 @@ func inUse(path, user string) *failure {
 
 func failureOf(fault sim.Fault, operation string) *failure {
 	switch fault {
+	case sim.Unauthenticated:
+		return &failure{status: http.StatusUnauthorized, reason: "authError", message: "Invalid Credentials"}
 	case sim.Denied:
 		return &failure{status: http.StatusForbidden, reason: "forbidden", message: "Required 'compute." + operation + "' permission"}
 	case sim.Throttled:

@@ -78,7 +78,8 @@ func (a API) Handle(pattern string, status int, handle func(*State, *Request) an
 			writeReply(w, status, body)
 		}, func(w http.ResponseWriter, fault sim.Fault) {
 			status := map[sim.Fault]int{
-				sim.Denied: http.StatusForbidden, sim.Throttled: cmp.Or(a.Throttle, http.StatusTooManyRequests), sim.Failed: http.StatusInternalServerError,
+				sim.Unauthenticated: http.StatusUnauthorized, sim.Denied: http.StatusForbidden,
+				sim.Throttled: cmp.Or(a.Throttle, http.StatusTooManyRequests), sim.Failed: http.StatusInternalServerError,
 			}[fault]
 			writeReply(w, status, encode(a.Fault(status, http.StatusText(status))))
 		})

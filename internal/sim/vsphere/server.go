@@ -116,7 +116,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		s.dropEndedSessions(r)
 		s.model.Service.ServeMux.ServeHTTP(w, r)
 	}, func(w http.ResponseWriter, fault sim.Fault) {
-		status := map[sim.Fault]int{sim.Denied: http.StatusForbidden, sim.Throttled: http.StatusTooManyRequests}[fault]
+		status := map[sim.Fault]int{
+			sim.Unauthenticated: http.StatusUnauthorized, sim.Denied: http.StatusForbidden, sim.Throttled: http.StatusTooManyRequests,
+		}[fault]
 		w.WriteHeader(cmp.Or(status, http.StatusBadGateway)) // what vCenter's proxy says when a service is down
 	})
 }

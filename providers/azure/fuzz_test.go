@@ -1,0 +1,32 @@
+package azure
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
+	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+)
+
+func FuzzConfig(f *testing.F) {
+	simtest.FuzzConfig(f, Name, decodeConfig, azuresim.With(identity.Config(), azuresim.IPPools, azuresim.SharedProbes,
+		`"tags": "a=b,c=d", "tagsMap": {"e": "f"}, "cloudProviderBackoffExponent": 1.5, "loadBalancerRateLimit": {"cloudProviderRateLimit": true}`),
+		"subscriptionId: s\nresourceGroup: g\nlocation: eastus\nuseManagedIdentityExtension: true\ntagsMap: {a: b}\n")
+}
+
+func FuzzProviderID(f *testing.F) {
+	simtest.FuzzProviderID(f, new(cloud).ParseProviderID, computePath+"virtualMachines/vm-1",
+		computePath+"virtualMachineScaleSets/pool/virtualMachines/7", computePath+"virtualMachineScaleSets/pool/virtualMachines/pool_7")
+}
+
+func FuzzAnnotations(f *testing.F) {
+	var perPort []string
+	for _, name := range []string{"no_lb_rule", "no_probe_rule", "health-probe_protocol", "health-probe_port", "health-probe_request-path",
+		"health-probe_interval", "health-probe_num-of-probe"} {
+		perPort = append(perPort, "service.beta.kubernetes.io/port_80_"+name)
+	}
+	simtest.FuzzAnnotations(f, Name, annotations, "service.beta.kubernetes.io/azure-", func(service *v1.Service) error {
+		return parseSpec(Config{}, service, false).err
+	}, perPort...)
+}

@@ -1,0 +1,75 @@
+package drivertest
+
+import (
+	"errors"
+	"net/netip"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+func routesSurviveAFaultAtAnyCall(f *fixture) {
+	f.sweep("create", func(f *fixture) (task, []string) {
+		nodes := f.joinNodes(2)
+		empty := f.resources()
+		f.must(f.syncRoutes(nodes[:1]), "creating the first route")
+		return f.routing(nodes), empty
+	})
+	f.sweep("replace", func(f *fixture) (task, []string) {
+		m, gone := f.join()
+		_, heir := f.join()
+		empty := f.resources()
+		f.must(f.syncRoutes([]*v1.Node{gone}), "creating the first route")
+		f.must(f.harness.Terminate(f.Context(), m), "terminating an instance")
+		f.cluster.DeleteNode(gone)
+		return f.routing([]*v1.Node{heir}), empty
+	})
+	f.sweep("delete", func(f *fixture) (task, []string) {
+		nodes := f.joinNodes(2)
+		empty := f.resources()
+		f.must(f.syncRoutes(nodes), "creating the routes")
+		work := f.routing(nodes[:1])
+		work.deletes = true
+		return work, empty
+	})
+}
+
+func (f *fixture) routing(nodes []*v1.Node) task {
+	want := map[string]string{}
+	for i, node := range nodes {
+		want[routeTo(node, i).DestinationCIDR] = node.Name
+	}
+	return task{
+		do:     func() error { return f.syncRoutes(nodes) },
+		verify: func() { f.expectRoutes("once they are synced", want) },
+		remove: func() { f.must(f.syncRoutes(nil), "deleting the routes") },
+	}
+}
+
+// syncRoutes is one pass of the route controller, which believes the listing:
+// it never finishes a route that is listed, nor cleans up after one that is not.
+func (f *fixture) syncRoutes(nodes []*v1.Node) error {
+	listed, err := f.routes().ListRoutes(f.Context(), clusterName)
+	if err != nil {
+		return err
+	}
+	missing := map[string]string{}
+	for i, node := range nodes {
+		missing[routeTo(node, i).DestinationCIDR] = node.Name
+	}
+	for _, route := range listed {
+		target, wanted := missing[route.DestinationCIDR]
+		switch {
+		case !podRange.Contains(netip.MustParsePrefix(route.DestinationCIDR).Addr()):
+		case wanted && !route.Blackhole && target == string(route.TargetNode):
+			delete(missing, route.DestinationCIDR)
+		default:
+			err = errors.Join(err, f.routes().DeleteRoute(f.Context(), clusterName, route))
+		}
+	}
+	for i, node := range nodes {
+		if _, ok := missing[routeTo(node, i).DestinationCIDR]; ok {
+			err = errors.Join(err, f.createRoute(node, i))
+		}
+	}
+	return err
+}

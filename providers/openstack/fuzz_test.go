@@ -1,0 +1,27 @@
+package openstack
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+)
+
+func FuzzConfig(f *testing.F) {
+	simtest.FuzzConfig(f, Name, decode, "[Global]\nauth-url = http://127.0.0.1:1/v3\nuser-id = u\npassword = p\n"+
+		"[Networking]\naddress-sort-order = 10.0.0.0/8, ::/0\n[Metadata]\nsearch-order = configDrive,metadataService\n"+
+		"[LoadBalancer]\nnode-selector = a=b, c\nmonitor-delay = 5s\nfloating-subnet = ~^a.*\nfloating-subnet-tags = &a,b\n"+
+		"[LoadBalancerClass \"blue\"]\nfloating-subnet = !blue-*\n")
+}
+
+func FuzzProviderID(f *testing.F) {
+	c := &cloud{cfg: Config{Global: Global{Region: "RegionOne"}}}
+	simtest.FuzzProviderID(f, c.ParseProviderID, missingID, "openstack://RegionOne/FFFFFFFF-ffff-4fff-8fff-ffffffffffff")
+}
+
+func FuzzAnnotations(f *testing.F) {
+	simtest.FuzzAnnotations(f, Name, annotations, "loadbalancer.openstack.org/", func(service *v1.Service) error {
+		return parseSpec(service, Config{}).err
+	})
+}

@@ -1,0 +1,15 @@
+package rackspace
+
+import (
+	"testing"
+
+	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+)
+
+func FuzzConfig(f *testing.F) {
+	simtest.FuzzConfig(f, Name, decode, "[Global]\nauth-url = http://127.0.0.1:1/v2.0\nusername = u\npassword = p\nregion = DFW\n[LoadBalancer]\nsubnet-id = s\n")
+}
+
+func FuzzProviderID(f *testing.F) {
+	simtest.FuzzProviderID(f, new(cloud).ParseProviderID, scheme+missingUUID, scheme+"/"+missingUUID)
+}
