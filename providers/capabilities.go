@@ -30,6 +30,9 @@ func implemented(d driver.Driver) []driver.Capability {
 	if _, ok := d.(driver.KeyService); ok {
 		capabilities = append(capabilities, driver.Keys)
 	}
+	if _, ok := d.(driver.VolumeProvider); ok {
+		capabilities = append(capabilities, driver.Volumes)
+	}
 	return capabilities
 }
 

@@ -28,6 +28,7 @@ import (
 	"github.com/cloudkeel/cloudkeel/internal/wait"
 	"github.com/cloudkeel/cloudkeel/internal/writegate"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
+	"github.com/cloudkeel/cloudkeel/providers/volumes"
 )
 
 // Cloud is a driver with the core's inventory, deletion guard and
@@ -44,6 +45,7 @@ type Cloud struct {
 	gate      writegate.Gate
 	balancer  *balancer.Balancer // nil if unsupported
 	routes    *routes.Table      // nil if unsupported
+	volumes   []*volumes.Manager
 }
 
 var (
@@ -54,12 +56,27 @@ var (
 // New makes a Cloud around the driver that build returns. Provider packages
 // call it from their typed constructors.
 func New(name string, build func(driver.Env) (driver.Driver, error), opts ...Option) (*Cloud, error) {
+	settings, env, err := newEnv(name, opts)
+	if err != nil {
+		return nil, err
+	}
+	d, err := build(env)
+	if err != nil {
+		return nil, fmt.Errorf("starting provider %s: %w", name, err)
+	}
+	c := &Cloud{name: name, driver: d, settings: settings}
+	c.assemble()
+	c.assembleVolumes()
+	return c, nil
+}
+
+func newEnv(name string, opts []Option) (Settings, driver.Env, error) {
 	settings := DefaultSettings()
 	for _, opt := range opts {
 		opt(&settings)
 	}
 	if err := settings.validate(); err != nil {
-		return nil, err
+		return settings, driver.Env{}, err
 	}
 	limit := rate.Limit(settings.CloudQPS)
 	if limit == 0 {
@@ -70,13 +87,7 @@ func New(name string, build func(driver.Env) (driver.Driver, error), opts ...Opt
 		Timeout: settings.CloudTimeout, LongPollTimeout: settings.LongPollTimeout, ReadOnly: settings.ReadOnly,
 	}
 	sleep := func(ctx context.Context, d time.Duration) error { return wait.For(ctx, settings.Clock, d) }
-	d, err := build(driver.Env{Transport: layer.For, Now: settings.Clock.Now, Wait: sleep})
-	if err != nil {
-		return nil, fmt.Errorf("starting provider %s: %w", name, err)
-	}
-	c := &Cloud{name: name, driver: d, settings: settings}
-	c.assemble()
-	return c, nil
+	return settings, driver.Env{Transport: layer.For, Now: settings.Clock.Now, Wait: sleep}, nil
 }
 
 func (c *Cloud) assemble() {

@@ -38,6 +38,9 @@ type Settings struct {
 	Drift       DriftMode
 	DriftPeriod time.Duration
 
+	// VolumeTimeout is the deadline of one volume operation.
+	VolumeTimeout time.Duration
+
 	// CloudQPS and CloudBurst limit calls to the cloud. A CloudQPS of 0 lifts
 	// the limit.
 	CloudQPS   float64
@@ -67,6 +70,7 @@ func DefaultSettings() Settings {
 		LoadBalancerTimeout: 5 * time.Minute,
 		Drift:               DriftOff,
 		DriftPeriod:         10 * time.Minute,
+		VolumeTimeout:       5 * time.Minute,
 		CloudQPS:            100,
 		CloudBurst:          200,
 		CloudTimeout:        30 * time.Second,
@@ -118,6 +122,7 @@ func (s *Settings) validate() error {
 	check(s.LoadBalancerTimeout > 0, "LoadBalancerTimeout", "load-balancer-timeout", "above 0")
 	check(s.Drift == DriftRepair || s.Drift == DriftReport || s.Drift == DriftOff, "Drift", "load-balancer-drift", "repair, report or off")
 	check(s.DriftPeriod > 0, "DriftPeriod", "load-balancer-drift-period", "above 0")
+	check(s.VolumeTimeout > 0, "VolumeTimeout", "volume-timeout", "above 0")
 	check(s.CloudQPS >= 0, "CloudQPS", "cloud-api-qps", "0 or more")
 	check(s.CloudBurst > 0, "CloudBurst", "cloud-api-burst", "above 0")
 	check(s.CloudTimeout > 0, "CloudTimeout", "cloud-api-timeout", "above 0")

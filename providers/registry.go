@@ -28,6 +28,9 @@ type Provider struct {
 	Prototype driver.Driver
 	// Open makes the driver from a config file, which is zero if none was given.
 	Open func(ctx context.Context, file config.File, env driver.Env) (driver.Driver, error)
+	// OpenHosts makes the node's side of each kind of volume, if there are any.
+	// The file is zero if none was given, as is usual on a node.
+	OpenHosts func(ctx context.Context, file config.File, env driver.Env) ([]driver.VolumeHost, error)
 
 	// RefusedFlags and RefusedControllers name what the cloud's upstream manager
 	// has and this provider lacks, each with the reason and the way out. ccm

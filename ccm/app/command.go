@@ -85,6 +85,7 @@ func NewCommand() (*cobra.Command, error) {
 		}
 	})
 	cmd.AddCommand(
+		newCSICommand(),
 		newKMSCommand(),
 		&cobra.Command{
 			Use: "providers", Short: "List the providers and what each can do", Args: cobra.NoArgs,

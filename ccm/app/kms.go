@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/cloudkeel/cloudkeel/internal/kmsplugin"
+	"github.com/cloudkeel/cloudkeel/internal/unixsocket"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/config"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -55,7 +56,7 @@ func (o *kmsOptions) run(ctx context.Context) error {
 	if err := keys.CheckKeyName(o.key); err != nil {
 		return fmt.Errorf("--key-uri: %w", err)
 	}
-	listener, err := kmsplugin.Listen(o.socket)
+	listener, err := unixsocket.Listen(o.socket)
 	if err != nil {
 		return fmt.Errorf("--path-to-unix-socket: %w", err)
 	}

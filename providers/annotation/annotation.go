@@ -1,5 +1,6 @@
 // Package annotation declares a provider's Service annotations once, for
-// parsing, for warnings and for the reference page.
+// parsing, for warnings and for the reference page. It does the same for
+// StorageClass parameters.
 //
 //	var (
 //		annotations = annotation.NewSet("example.com/load-balancer-")
@@ -19,6 +20,7 @@ import (
 // Set is a provider's annotations. Declare them all before the first Read.
 type Set struct {
 	prefix       string
+	parameters   bool
 	declarations []*declaration
 }
 
@@ -42,6 +44,14 @@ func (s *Set) declare(name, kind, meaning string) *declaration {
 	return d
 }
 
+func (s *Set) names() []string {
+	var names []string
+	for _, d := range s.declarations {
+		names = append(names, d.name)
+	}
+	return names
+}
+
 // Refuse declares an annotation that the cloud's upstream manager honours and
 // this provider does not. A Service that sets it gets an error with the reason.
 func (s *Set) Refuse(name, reason string) {
@@ -51,7 +61,11 @@ func (s *Set) Refuse(name, reason string) {
 // Markdown returns the reference table. Names stand without the set's prefix.
 func (s *Set) Markdown() string {
 	var table strings.Builder
-	table.WriteString("| Annotation | Type | Default | Meaning |\n|---|---|---|---|\n")
+	heading := "Annotation"
+	if s.parameters {
+		heading = "Parameter"
+	}
+	fmt.Fprintf(&table, "| %s | Type | Default | Meaning |\n|---|---|---|---|\n", heading)
 	for _, d := range s.declarations {
 		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", strings.TrimPrefix(d.name, s.prefix), d.kind, d.fallback, d.meaning)
 	}

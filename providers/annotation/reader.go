@@ -42,9 +42,16 @@ func (s *Set) Read(annotations map[string]string) *Reader {
 
 // Err returns an [Error] for each bad or refused annotation, joined, or nil.
 func (r *Reader) Err() error {
+	if r.set.parameters {
+		r.refuseUnread()
+	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(r.problems)) {
-		errs = append(errs, &Error{Name: name, Value: r.values[name], Problem: r.problems[name]})
+		if r.set.parameters {
+			errs = append(errs, r.parameterError(name))
+		} else {
+			errs = append(errs, &Error{Name: name, Value: r.values[name], Problem: r.problems[name]})
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -52,10 +59,7 @@ func (r *Reader) Err() error {
 // Warnings returns the recorded concerns, and one for each annotation under
 // the set's prefix that nothing has read. Call it last.
 func (r *Reader) Warnings() []string {
-	var known []string
-	for _, d := range r.set.declarations {
-		known = append(known, d.name)
-	}
+	known := r.set.names()
 	for _, name := range slices.Sorted(maps.Keys(r.values)) {
 		switch {
 		case r.taken[name] || !strings.HasPrefix(name, r.set.prefix):
@@ -69,11 +73,13 @@ func (r *Reader) Warnings() []string {
 }
 
 func (r *Reader) take(name string) string {
+	name = r.spelling(name)
 	r.taken[name] = true
 	return strings.TrimSpace(r.values[name])
 }
 
 func (r *Reader) reject(name, problem string) {
+	name = r.spelling(name)
 	if _, rejected := r.problems[name]; !rejected {
 		r.problems[name] = problem
 	}

@@ -1,5 +1,6 @@
 // Package aws is the provider for Amazon Web Services: Nodes on EC2, Classic
-// and Network Load Balancers, and VPC routes. Importing it registers "aws".
+// and Network Load Balancers, VPC routes and EBS volumes. Importing it
+// registers "aws".
 package aws
 
 import (
@@ -34,6 +35,7 @@ func init() {
 		Name:               Name,
 		Prototype:          (*cloud)(nil),
 		Open:               open,
+		OpenHosts:          openHosts,
 		RefusedFlags:       flags,
 		RefusedControllers: []providers.Refusal{{Name: "tagging", Reason: noTagging}},
 	})
@@ -71,13 +73,17 @@ func NewFromClients(ctx context.Context, cfg Config, clients Clients, opts ...pr
 }
 
 func open(ctx context.Context, file config.File, env driver.Env) (driver.Driver, error) {
-	var cfg Config
-	warnings, err := file.DecodeINI(&cfg)
-	providers.LogWarnings(ctx, warnings)
+	cfg, err := decodeConfig(ctx, file)
 	if err != nil {
 		return nil, err
 	}
 	return connect(ctx, cfg, env)
+}
+
+func decodeConfig(ctx context.Context, file config.File) (cfg Config, err error) {
+	warnings, err := file.DecodeINI(&cfg)
+	providers.LogWarnings(ctx, warnings)
+	return cfg, err
 }
 
 func connect(ctx context.Context, cfg Config, env driver.Env) (driver.Driver, error) {
@@ -107,6 +113,7 @@ var (
 	_ driver.Labeler             = (*cloud)(nil)
 	_ driver.LocalIdentifier     = (*cloud)(nil)
 	_ driver.LoadBalancerPlanner = (*cloud)(nil)
+	_ driver.VolumeProvider      = (*cloud)(nil)
 	_ driver.Router              = (*cloud)(nil)
 )
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
@@ -93,3 +94,13 @@ func collect[Page, Options, Item any](ctx context.Context, pages pager[Page, Opt
 
 // discard keeps only the error of a call whose reply says nothing.
 func discard[T any](_ T, err error) error { return err }
+
+// sendOnce is for calls that have no token by which EC2 could tell a repeat.
+// Only an attempt that was throttled is made again.
+func sendOnce(o *ec2.Options) { o.Retryer = throttlingRetryer{o.Retryer} }
+
+type throttlingRetryer struct{ awssdk.Retryer }
+
+func (throttlingRetryer) IsErrorRetryable(err error) bool {
+	return retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
@@ -22,8 +23,8 @@ const credentialTimeout = 30 * time.Second
 // legacyELBName is what older config files call both load-balancing APIs.
 const legacyELBName = "elasticloadbalancing"
 
-// newClients makes the SDK clients that cfg and the environment describe.
-func newClients(ctx context.Context, cfg Config) (Clients, error) {
+// loadSDKSettings reads cfg and the environment, and makes no call.
+func loadSDKSettings(ctx context.Context, cfg Config) (awssdk.Config, error) {
 	sdk, err := sdkconfig.LoadDefaultConfig(ctx,
 		sdkconfig.WithEC2IMDSEndpoint(cfg.override("", imds.ServiceID).URL),
 		sdkconfig.WithRegion(cmp.Or(zoneRegion.FindString(cfg.Global.Zone), cfg.Global.Region)),
@@ -35,7 +36,16 @@ func newClients(ctx context.Context, cfg Config) (Clients, error) {
 		})),
 	)
 	if err != nil {
-		return Clients{}, fmt.Errorf("loading the AWS SDK's settings: %w", err)
+		return sdk, fmt.Errorf("loading the AWS SDK's settings: %w", err)
+	}
+	return sdk, nil
+}
+
+// newClients makes the SDK clients that cfg and the environment describe.
+func newClients(ctx context.Context, cfg Config) (Clients, error) {
+	sdk, err := loadSDKSettings(ctx, cfg)
+	if err != nil {
+		return Clients{}, err
 	}
 	metadata := imds.NewFromConfig(sdk)
 	// On an instance its own region counts, whatever AWS_REGION says.

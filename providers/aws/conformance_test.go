@@ -26,6 +26,7 @@ func TestConformance(t *testing.T) {
 			{Name: "NLB", Prepare: asNLB, Edits: []drivertest.Edit{simtest.ToggleUDP}},
 			{Name: "NLBWithGroupAndSharedProbe", Prepare: asNLB, NewHarness: under("NLBSecurityGroupMode = Managed", sharedProbes)},
 		},
+		Volumes: []drivertest.VolumeVariant{{Name: "EBS"}},
 	})
 }
 

@@ -37,6 +37,7 @@ const (
 	Routes        Capability = "routes"         // Router
 	PodCIDRs      Capability = "pod-cidrs"      // PodCIDRReporter
 	Keys          Capability = "keys"           // KeyService
+	Volumes       Capability = "volumes"        // VolumeProvider
 )
 
 // Switchable is a driver whose configuration can turn a capability off.

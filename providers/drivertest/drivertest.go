@@ -31,6 +31,9 @@ type Suite struct {
 	// Variants are the kinds of load balancer to check. The default is one,
 	// from a Service with no annotations.
 	Variants []Variant
+	// Volumes are the kinds of volume to check. The default is one, with no
+	// parameters.
+	Volumes []VolumeVariant
 	// RealTime makes waits take their time, as a real cloud needs. Otherwise
 	// the provider runs on a clock that skips them.
 	RealTime bool
@@ -85,6 +88,8 @@ type Machine struct {
 	ProviderID string
 	// SystemUUID is what the kubelet would report, if the driver uses it.
 	SystemUUID string
+	// VolumeNodeID is its CSI node ID, if the driver attaches volumes.
+	VolumeNodeID string
 }
 
 // Exposure is the traffic that a load balancer lets through. No order matters.
@@ -143,4 +148,5 @@ func runChecks(t *testing.T, suite Suite, variant Variant, checks []check) {
 			f.apart(c.name, c.run)
 		}
 	}
+	runVolumeChecks(t, suite)
 }

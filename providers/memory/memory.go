@@ -22,7 +22,7 @@ import (
 const Name = "memory"
 
 func init() {
-	providers.Register(providers.Provider{Name: Name, Prototype: (*Driver)(nil), Open: open})
+	providers.Register(providers.Provider{Name: Name, Prototype: (*Driver)(nil), Open: open, OpenHosts: openHosts})
 }
 
 // Driver is both the driver and the cloud behind it. It is safe for concurrent
@@ -32,6 +32,7 @@ type Driver struct {
 	machines  map[string]Machine      // by name
 	balancers map[string]LoadBalancer // by Service UID
 	routes    map[netip.Prefix]string // to a machine's name
+	disks     map[string]disk         // by handle
 	addresses int                     // how many load balancers have had one
 	writes    int
 	outage    error

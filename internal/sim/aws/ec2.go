@@ -25,6 +25,13 @@ var ec2Actions = map[string]handler{
 	"RevokeSecurityGroupIngress":      revoke,
 	"CreateTags":                      createTags,
 	"DeleteTags":                      deleteTags,
+	"DescribeVolumes":                 describeVolumes,
+	"CreateVolume":                    createVolume,
+	"DeleteVolume":                    deleteVolume,
+	"AttachVolume":                    attachVolume,
+	"DetachVolume":                    detachVolume,
+	"ModifyVolume":                    modifyVolume,
+	"DescribeVolumesModifications":    describeVolumeChanges,
 }
 
 var wellFormedInstanceID = regexp.MustCompile(`^i-([0-9a-f]{8}|[0-9a-f]{17})$`)
@@ -134,6 +141,7 @@ func (s *State) renderInstance(i *Instance) element {
 		val("instanceId", i.ID), val("instanceType", i.Type), el("instanceState", val("name", i.State)),
 		el("placement", val("availabilityZone", i.Zone)), val("privateDnsName", i.PrivateDNS), val("dnsName", i.PublicDNS), opt("ipAddress", i.PublicIP),
 		set("groupSet", reversed(i.Groups), func(id string) element { return all(val("groupId", id), val("groupName", s.Group(id).Name)) }),
+		set("blockDeviceMapping", s.mappedDevices(i), func(name string) element { return val("deviceName", name) }),
 		set("networkInterfaceSet", reversed(i.Interfaces), renderInterface), tagSet(i.Tags))
 }
 

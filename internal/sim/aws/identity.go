@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,7 +24,8 @@ func assumeRole(_ *State, p params) element {
 
 func expiry() string { return time.Now().Add(time.Hour).UTC().Format(time.RFC3339) }
 
-// serveMetadata answers as IMDSv2 on the first instance, if there is one.
+// serveMetadata answers as IMDSv2 on the instance that was entered, or else on
+// the first, if there is one.
 func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	const token = "simulated"
 	item := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/latest/"), "meta-data/")
@@ -32,7 +34,10 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 		if len(state.Instances) == 0 {
 			return
 		}
-		self := state.Instances[0]
+		self := cmp.Or(state.Instance(s.entered), state.Instances[0])
+		for _, eni := range self.Interfaces {
+			items["network/interfaces/macs"] += fmt.Sprintf("02:00:00:00:00:%02x/\n", eni.Device)
+		}
 		items["instance-id"] = self.ID
 		items["placement/availability-zone"] = self.Zone
 		items["iam/security-credentials/"] = "node"

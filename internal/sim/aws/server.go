@@ -56,6 +56,7 @@ type Server struct {
 
 	mu           sync.Mutex
 	state, other *State
+	entered      string // the instance that the metadata service speaks for
 }
 
 // Start starts a simulator on a free loopback port.
@@ -116,7 +117,7 @@ func (s *Server) LaunchWith(customise func(*Instance)) (m drivertest.Machine) {
 	s.With(func(state *State) {
 		i := state.launch()
 		customise(i)
-		m = drivertest.Machine{NodeName: i.PrivateDNS, ProviderID: "aws:///" + i.Zone + "/" + i.ID}
+		m = drivertest.Machine{NodeName: i.PrivateDNS, ProviderID: "aws:///" + i.Zone + "/" + i.ID, VolumeNodeID: i.ID}
 	})
 	return m
 }
@@ -136,6 +137,9 @@ func (s *Server) Terminate(m drivertest.Machine) {
 	s.With(func(state *State) {
 		i := state.Instance(ID(m))
 		*i = Instance{ID: i.ID, Type: i.Type, Zone: i.Zone, Tags: i.Tags, State: "terminated"}
+		for _, v := range state.Volumes {
+			v.Attachments = remove(v.Attachments, v.attachmentTo(i.ID))
+		}
 	})
 }
 

@@ -35,10 +35,15 @@ type State struct {
 	TargetGroups []*TargetGroup
 	Certificates []string
 	ElasticIPs   []string
+	Volumes      []*Volume        `json:",omitempty"`
+	Tokens       map[string]Token `json:",omitempty"`
 	Quotas       Quotas
 	// GroupLag is how many calls a new security group stays unknown for.
 	GroupLag int `json:",omitempty"`
-	Serial   int
+	// VolumeLag is the Lag of a new volume, and StuckAttaches how many of the
+	// next attachments get stuck.
+	VolumeLag, StuckAttaches int `json:",omitempty"`
+	Serial                   int
 }
 
 // Quotas start at AWS's defaults.
@@ -85,6 +90,8 @@ type Instance struct {
 	Groups                        []string
 	Tags                          Tags
 	Topology                      []string `json:",omitempty"`
+	// UnlistedDevices are in use, as by instance storage, and EC2 does not say so.
+	UnlistedDevices []string `json:",omitempty"`
 	// Hidden instances are too new for reads to show.
 	Hidden bool `json:",omitempty"`
 }

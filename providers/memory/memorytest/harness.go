@@ -31,7 +31,7 @@ func (h *Harness) Launch(context.Context) (drivertest.Machine, error) {
 	h.launched++
 	name := fmt.Sprint("node-", h.launched)
 	h.SetMachine(name, memory.Machine{Address: fmt.Sprint("10.0.0.", h.launched), Type: "small", Zone: "zone-a"})
-	return drivertest.Machine{NodeName: name, ProviderID: memory.ProviderID(name)}, nil
+	return drivertest.Machine{NodeName: name, ProviderID: memory.ProviderID(name), VolumeNodeID: name}, nil
 }
 
 // Stop implements [drivertest.Harness].

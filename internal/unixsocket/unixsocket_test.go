@@ -1,4 +1,4 @@
-package kmsplugin
+package unixsocket
 
 import (
 	"net"

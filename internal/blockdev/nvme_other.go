@@ -1,0 +1,5 @@
+//go:build !linux
+
+package blockdev
+
+func namespaceVendorData(string, uint32) string { return "" }
