@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [moto, openstack]
+  build-tags: [moto, mount, openstack]
   timeout: 30m
 
 linters:

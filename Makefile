@@ -17,7 +17,7 @@ CONTROL_PLANE := $(BIN)/kube-apiserver $(BIN)/etcd
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools demo sim test test-moto test-openstack takeover bench bench-docs lint docs lab
+.PHONY: help build tools demo sim test test-moto test-mount test-openstack takeover bench bench-docs lint docs lab
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +40,9 @@ test: tools ## Run the tests, with the race detector
 test-moto: ## Run the AWS provider against moto [MOTO=path/to/moto_server]
 	MOTO='$(MOTO)' $(RACE_TEST) -tags=moto -run=Moto ./providers/aws
 
+test-mount: ## Format, mount and grow loop devices; needs root, e2fsprogs and xfsprogs
+	$(RACE_TEST) -tags=mount -run=Mount ./internal/csi
+
 test-openstack: ## Run the conformance suite against a real OpenStack: CONFIG=cloud.conf [IMAGE=name] [FLAVOR=name] [RUN=pattern]
 	CONFIG='$(abspath $(CONFIG))' IMAGE='$(IMAGE)' FLAVOR='$(FLAVOR)' go test -v -count=1 -timeout=3h -tags=openstack -run='$(or $(RUN),TestReal)' ./providers/openstack
 
@@ -58,7 +61,7 @@ lint: $(GOLANGCI_LINT) ## Check formatting, go.mod, go vet and golangci-lint
 	@unformatted=$$(gofmt -l ccm examples internal providers); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	go -C internal/tools mod tidy -diff
-	go vet -tags=moto,openstack ./...
+	go vet -tags=moto,mount,openstack ./...
 	$(GOLANGCI_LINT) run
 
 docs: ## Regenerate the annotation tables in docs/

@@ -23,6 +23,9 @@ func TestImportingOneProviderCompilesNoOther(t *testing.T) {
 			t.Errorf("%s does not import %s", path, ownSDK)
 		}
 		unwanted := []string{module + "/internal/sim", module + "/internal/lab", "sigs.k8s.io/controller-runtime", "govmomi/simulator"}
+		if path != "ccm/app" {
+			unwanted = append(unwanted, "k8s.io/mount-utils", "container-storage-interface")
+		}
 		for _, sdk := range sdks {
 			if sdk != ownSDK {
 				unwanted = append(unwanted, sdk)
