@@ -4,6 +4,7 @@ package csi
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"path"
 
@@ -38,7 +39,7 @@ func (p Plugin) Kind() driver.VolumeKind {
 
 // Serve answers until ctx ends, and then lets the calls under way finish.
 func (p Plugin) Serve(ctx context.Context, listener net.Listener) error {
-	server := grpc.NewServer(grpc.UnaryInterceptor(report))
+	server := grpc.NewServer(grpc.ChainUnaryInterceptor(report, p.refuseSecrets))
 	spec.RegisterIdentityServer(server, identity{Plugin: p})
 	if p.Volumes != nil {
 		spec.RegisterControllerServer(server, &controller{volumes: p.Volumes})
@@ -66,6 +67,19 @@ func report(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grp
 	}
 	log.V(4).Info("CSI call done")
 	return reply, nil
+}
+
+// refuseSecrets spares the node service, which calls no cloud.
+func (p Plugin) refuseSecrets(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	_, toController := info.Server.(*controller)
+	if with, ok := req.(interface{ GetSecrets() map[string]string }); ok && toController {
+		for key, reason := range p.Kind().RefusedSecrets {
+			if with.GetSecrets()[key] != "" {
+				return nil, fmt.Errorf("%w: the secret key %q is not supported: %s", driver.ErrUnmanaged, key, reason)
+			}
+		}
+	}
+	return handle(ctx, req)
 }
 
 type identity struct {

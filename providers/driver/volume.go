@@ -61,6 +61,11 @@ type VolumeKind struct {
 	// SharedReads is set if volumes can be attached read-only, and then to many
 	// nodes. SharedWrites is set if a volume can be made Shareable.
 	SharedReads, SharedWrites bool
+
+	// RefusedSecrets are keys of CSI secrets by which upstream's driver would
+	// turn to another account, each with the reason. A request that sets one
+	// fails, since its volume would look deleted here.
+	RefusedSecrets map[string]string
 }
 
 // VolumeDriver makes and deletes one kind of volume. It is an [Attacher] unless
@@ -151,6 +156,9 @@ type VolumePlan struct {
 	Existing *Volume
 	Zones    []string
 	Conflict string
+	// AnyZone is set if the cloud's zones of volumes are not those of nodes. The
+	// result then has the request's zones.
+	AnyZone bool
 
 	// Create makes the volume and returns its handle. No layer may repeat the
 	// call to the cloud unless the cloud can tell that it is a repeat.

@@ -24,6 +24,8 @@ type VolumeVariant struct {
 	// NoGuest is set for a real cloud, whose machines the harness cannot enter.
 	// It leaves out the checks of the node's side.
 	NoGuest bool
+	// NamePrefix keeps the suite's volumes apart from others in a real cloud.
+	NamePrefix string
 }
 
 // Guest is a Harness that can look from inside a machine. Drivers with volumes
@@ -117,7 +119,7 @@ func (f volumeFixture) request(name string, near volumeNode) volumes.Request {
 	if size == 0 {
 		size = f.volumes().Kind().DefaultSize
 	}
-	return volumes.Request{Name: "pvc-" + name, Size: volumes.Range{Least: size}, Zones: near.zones, Parameters: f.Parameters}
+	return volumes.Request{Name: f.NamePrefix + "pvc-" + name, Size: volumes.Range{Least: size}, Zones: near.zones, Parameters: f.Parameters}
 }
 
 func (f volumeFixture) create(name string, near volumeNode) volumes.Created {

@@ -34,6 +34,9 @@ func (m *Manager) Create(ctx context.Context, req Request) (Created, error) {
 	}
 	m.unclaimed.Delete(req.Name)
 	maps.Copy(attributes, c.plan.Attributes)
+	if c.plan.AnyZone {
+		c.volume.Zones = wanted.Zones
+	}
 	return Created{Volume: c.volume, Attributes: attributes}, nil
 }
 
