@@ -4,8 +4,6 @@ package nova
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -74,9 +72,7 @@ func New(client *gophercloud.ServiceClient) *Compute { return &Compute{client: c
 // ByID returns driver.ErrNotFound only for Nova's own fault of that meaning.
 func (c *Compute) ByID(ctx context.Context, id string) (Server, error) {
 	server, err := osapi.Get[Server](ctx, c.client, "servers", "server", id)
-	var reply gophercloud.ErrUnexpectedResponseCode
-	var fault struct{ ItemNotFound *struct{} }
-	if osapi.NotFound(err) && errors.As(err, &reply) && json.Unmarshal(reply.Body, &fault) == nil && fault.ItemNotFound != nil {
+	if osapi.ItemNotFound(err) {
 		return Server{}, driver.ErrNotFound
 	}
 	return server, err

@@ -54,6 +54,14 @@ func NotFound(err error) bool {
 	return errors.As(err, &reply) && reply.Actual == http.StatusNotFound && json.Valid(reply.Body)
 }
 
+// ItemNotFound reports whether the answer is the fault of that name, which Nova
+// and Cinder give for a resource that does not exist.
+func ItemNotFound(err error) bool {
+	var reply gophercloud.ErrUnexpectedResponseCode
+	var fault struct{ ItemNotFound *struct{} }
+	return NotFound(err) && errors.As(err, &reply) && json.Unmarshal(reply.Body, &fault) == nil && fault.ItemNotFound != nil
+}
+
 // IgnoreNotFound is for deletions, which have then reached their goal.
 func IgnoreNotFound(err error) error {
 	if NotFound(err) {

@@ -21,7 +21,7 @@ const retries = 3
 // nouns are the path segments that name an operation. All others are IDs.
 var nouns = strings.Fields(`tokens servers flavors detail ports networks subnets floatingips routers add_extraroutes
 	remove_extraroutes security-groups security-group-rules tags extensions loadbalancers listeners pools members
-	healthmonitors containers secrets volumes os-volume_attachments`)
+	healthmonitors containers secrets volumes action os-volume_attachments`)
 
 // API describes OpenStack's APIs to the core's transport. base may be nil.
 func API(base http.RoundTripper) driver.API {

@@ -18,6 +18,7 @@ type Config struct {
 	LoadBalancerClass map[string]Placement
 	Route             Route
 	Metadata          Metadata
+	BlockStorage      BlockStorage
 }
 
 // Global is the [Global] section. Of the credentials, an application
@@ -153,6 +154,21 @@ type Metadata struct {
 	ConfigDrive string `config:"config-drive"`
 }
 
+// BlockStorage is the [BlockStorage] section.
+type BlockStorage struct {
+	// NodeVolumeAttachLimit defaults to 256, which is also its most.
+	NodeVolumeAttachLimit int `config:"node-volume-attach-limit"`
+	// RescanOnResize has no effect: a disk that has grown is always rescanned.
+	RescanOnResize bool `config:"rescan-on-resize"`
+	// IgnoreVolumeAZ offers a new volume to all the zones that its claim allows,
+	// whatever Cinder calls its zone.
+	IgnoreVolumeAZ bool `config:"ignore-volume-az"`
+	// IgnoreVolumeMicroversion sends Cinder none, so attached volumes cannot grow.
+	IgnoreVolumeMicroversion bool `config:"ignore-volume-microversion"`
+	// ClusterName goes into the metadata of new volumes. It defaults to kubernetes.
+	ClusterName string `config:"cluster-name"`
+}
+
 const (
 	ovnProvider   = "ovn"
 	barbicanStore = "barbican"
@@ -178,17 +194,10 @@ func (lb LoadBalancer) withDefaults() LoadBalancer {
 
 func (m Metadata) timeout() time.Duration { return cmp.Or(m.RequestTimeout, time.Minute) }
 
-// configFile adds the sections that only the Cinder CSI driver reads, since
-// the two often share a file.
+// configFile adds upstream's further clouds, which are not served.
 type configFile struct {
 	Config
-	NamedGlobal  map[string]Global
-	BlockStorage struct {
-		NodeVolumeAttachLimit    int  `config:"node-volume-attach-limit"`
-		RescanOnResize           bool `config:"rescan-on-resize"`
-		IgnoreVolumeAZ           bool `config:"ignore-volume-az"`
-		IgnoreVolumeMicroversion bool `config:"ignore-volume-microversion"`
-	}
+	NamedGlobal map[string]Global
 }
 
 // namedGlobal matches the start of [Global "name"]. The decoder cannot give one
@@ -199,8 +208,12 @@ func decode(file config.File) (Config, []string, error) {
 	if file == (config.File{}) {
 		return Config{}, nil, errors.New("a cloud config is required; pass --cloud-config")
 	}
-	file.Text = namedGlobal.ReplaceAllString(file.Text, "${1}NamedGlobal${2}")
 	var f configFile
-	warnings, err := file.DecodeINI(&f)
+	warnings, err := decodeInto(file, &f)
 	return f.Config, warnings, err
+}
+
+func decodeInto[T configFile | nodeFile](file config.File, target *T) (warnings []string, err error) {
+	file.Text = namedGlobal.ReplaceAllString(file.Text, "${1}NamedGlobal${2}")
+	return file.DecodeINI(target)
 }

@@ -33,6 +33,7 @@ func TestConformance(t *testing.T) {
 			{Name: "InternalAndSerial", Prepare: ossim.Internal("true"), NewHarness: under(usual, serialCalls)},
 			{Name: "GroupsWithoutCascadeOrFilters", NewHarness: under(awkward, managedGroups, noCascade)},
 		},
+		Volumes: []drivertest.VolumeVariant{{Name: "Cinder"}},
 	})
 }
 

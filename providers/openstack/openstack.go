@@ -1,5 +1,6 @@
 // Package openstack is the provider for OpenStack: Nodes on Nova, Octavia load
-// balancers, and routes on a Neutron router. Importing it registers "openstack".
+// balancers, routes on a Neutron router, and Cinder volumes. Importing it
+// registers "openstack".
 package openstack
 
 import (
@@ -27,6 +28,7 @@ func init() {
 		Name:         Name,
 		Prototype:    (*cloud)(nil),
 		Open:         open,
+		OpenHosts:    openHosts,
 		RefusedFlags: []providers.Refusal{{Name: "user-agent", Reason: "calls always identify themselves as cloudkeel; remove the flag"}},
 	})
 }
@@ -111,6 +113,7 @@ var (
 	_ driver.LoadBalancerPlanner = (*cloud)(nil)
 	_ driver.LoadBalancerNamer   = (*cloud)(nil)
 	_ driver.Router              = (*cloud)(nil)
+	_ driver.VolumeProvider      = (*cloud)(nil)
 	_ driver.Switchable          = (*cloud)(nil)
 	_ driver.Initializer         = (*cloud)(nil)
 )
@@ -146,6 +149,8 @@ func (c *cloud) Disabled(capability driver.Capability) bool {
 		return !*c.cfg.LoadBalancer.Enabled || c.LoadBalancer == nil
 	case driver.Routes:
 		return !c.routing.supported
+	case driver.Volumes:
+		return c.BlockStorage == nil
 	}
 	return false
 }

@@ -54,12 +54,23 @@ func TestRealConformance(t *testing.T) {
 				lb.ManageSecurityGroups, lb.SerialCalls, lb.CascadeDelete = true, true, new(false)
 			})},
 		},
+		Volumes: []drivertest.VolumeVariant{{Name: "Cinder", NoGuest: true, NamePrefix: site.run + "-"}},
 	})
 }
 
 func TestRealRefusals(t *testing.T) {
 	site := openSite(t)
 	checkRefusals(t, site.cloud, site.run, time.Second)
+}
+
+func TestRealVolumeRefusals(t *testing.T) {
+	h := &realHarness{site: openSite(t)}
+	t.Cleanup(func() { h.cleanUp(t) })
+	holder, err := h.Launch(t.Context())
+	must(t, err)
+	other, err := h.Launch(t.Context())
+	must(t, err)
+	checkVolumeRefusals(t, h.cloud, h.run, holder, other, time.Second)
 }
 
 // site is a project in a real cloud. All that a run makes there has the run's
@@ -201,7 +212,7 @@ func (h *realHarness) Launch(ctx context.Context) (m drivertest.Machine, err err
 		if err != nil {
 			return m, err
 		}
-		m = drivertest.Machine{NodeName: opts.Name, ProviderID: h.providerID(server.ID)}
+		m = drivertest.Machine{NodeName: opts.Name, ProviderID: h.providerID(server.ID), VolumeNodeID: server.ID}
 	}
 	h.machines = append(h.machines, m)
 	return m, h.await(ctx, m, active)
@@ -283,6 +294,28 @@ func readAll[T any](ctx context.Context, errs *[]error, client *gophercloud.Serv
 	return slicesx.Where(items, keep)
 }
 
+func (s *site) deleteVolumes(ctx context.Context, t *testing.T) {
+	if !s.provider.Supports(driver.Volumes) {
+		return
+	}
+	manager, err := s.provider.Volumes("")
+	must(t, err)
+	type volume struct {
+		ID, Name    string
+		Attachments []struct {
+			ServerID string `json:"server_id"`
+		}
+	}
+	all, err := osapi.Collection[volume]{Path: "volumes/detail", Key: "volumes"}.List(ctx, s.BlockStorage, nil)
+	must(t, err)
+	for _, v := range slicesx.Where(all, func(v volume) bool { return strings.HasPrefix(v.Name, s.run) }) {
+		for _, a := range v.Attachments {
+			must(t, manager.Detach(ctx, v.ID, a.ServerID))
+		}
+		must(t, manager.Delete(ctx, v.ID))
+	}
+}
+
 func (h *realHarness) cleanUp(t *testing.T) {
 	ctx := context.WithoutCancel(t.Context())
 	if balancer, ok := h.provider.LoadBalancer(); ok {
@@ -293,6 +326,7 @@ func (h *realHarness) cleanUp(t *testing.T) {
 		}
 	}
 	h.services = nil
+	h.deleteVolumes(ctx, t)
 	for _, route := range h.suiteRoutes(ctx, t) {
 		must(t, h.DeleteRoute(ctx, "", route))
 	}

@@ -36,7 +36,7 @@ type Global struct {
 // Metadata is the [Metadata] section.
 type Metadata struct {
 	// ConfigDrive is the drive's mount point or device. The default is
-	// /media/configdrive.
+	// /media/configdrive, and then the device labelled config-2.
 	ConfigDrive string `config:"config-drive"`
 }
 

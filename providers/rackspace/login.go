@@ -74,3 +74,12 @@ func computeClient(session *gophercloud.ProviderClient, region string) (*gopherc
 	}
 	return client, err
 }
+
+// storageClient returns nil if the account has no Cloud Block Storage there.
+func storageClient(session *gophercloud.ProviderClient, region string) *gophercloud.ServiceClient {
+	client, err := openstack.NewBlockStorageV1(session, gophercloud.EndpointOpts{Name: "cloudBlockStorage", Region: strings.ToUpper(region)})
+	if err != nil {
+		return nil
+	}
+	return client
+}

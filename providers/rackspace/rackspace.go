@@ -1,10 +1,9 @@
-// Package rackspace is the provider for Nodes on Rackspace's classic public
-// cloud. Importing it registers "rackspace". It has no load balancers and no
-// routes. Rackspace OpenStack Flex is served by package openstack.
+// Package rackspace is the provider for Nodes and volumes on Rackspace's classic
+// public cloud. Importing it registers "rackspace". It has no load balancers and
+// no routes. Rackspace OpenStack Flex is served by package openstack.
 package rackspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -22,13 +21,15 @@ import (
 const Name = "rackspace"
 
 func init() {
-	providers.Register(providers.Provider{Name: Name, Prototype: (*cloud)(nil), Open: open})
+	providers.Register(providers.Provider{Name: Name, Prototype: (*cloud)(nil), Open: open, OpenHosts: openHosts})
 }
 
 // Clients are ready SDK clients for one region. The provider works on copies,
 // with the core's HTTP layer on top of their own HTTP clients.
 type Clients struct {
 	Compute *gophercloud.ServiceClient
+	// BlockStorage is for API v1. Without it, volumes are off.
+	BlockStorage *gophercloud.ServiceClient
 }
 
 // New logs in and returns the provider. ctx covers start-up only.
@@ -48,7 +49,8 @@ func NewFromClients(_ context.Context, cfg Config, clients Clients, opts ...prov
 		return nil, errors.New("the Compute client is required")
 	}
 	return providers.New(Name, func(env driver.Env) (driver.Driver, error) {
-		return newCloud(cfg, osapi.Borrow(clients.Compute, func(base http.RoundTripper) http.RoundTripper { return env.Transport(api(base)) })), nil
+		wrap := func(base http.RoundTripper) http.RoundTripper { return env.Transport(api(base)) }
+		return newCloud(cfg, Clients{osapi.Borrow(clients.Compute, wrap), osapi.Borrow(clients.BlockStorage, wrap)}), nil
 	}, opts...)
 }
 
@@ -73,7 +75,7 @@ func connect(ctx context.Context, cfg Config, current func(context.Context) Conf
 	if err != nil {
 		return nil, err
 	}
-	return newCloud(cfg, compute), nil
+	return newCloud(cfg, Clients{compute, storageClient(session, cfg.Global.Region)}), nil
 }
 
 // api adds that Rackspace throttles with status 413.
@@ -85,6 +87,7 @@ func api(base http.RoundTripper) driver.API {
 
 // cloud is the driver.
 type cloud struct {
+	Clients
 	region string
 	nova   *nova.Compute
 	local  *nova.Local
@@ -93,9 +96,9 @@ type cloud struct {
 var (
 	_ driver.Lister          = (*cloud)(nil)
 	_ driver.LocalIdentifier = (*cloud)(nil)
+	_ driver.VolumeProvider  = (*cloud)(nil)
 )
 
-func newCloud(cfg Config, compute *gophercloud.ServiceClient) *cloud {
-	drive := nova.ConfigDrive(cmp.Or(cfg.Metadata.ConfigDrive, defaultConfigDrive))
-	return &cloud{region: cfg.Global.Region, nova: nova.New(compute), local: &nova.Local{Sources: []nova.Source{drive}}}
+func newCloud(cfg Config, clients Clients) *cloud {
+	return &cloud{Clients: clients, region: cfg.Global.Region, nova: nova.New(clients.Compute), local: localServer(cfg.Metadata)}
 }

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -41,6 +40,7 @@ func (s *Server) ServeNova(prefix string, changes ...func(*API)) {
 	for _, change := range changes {
 		change(&nova)
 	}
+	nova.serveAttachments()
 	nova.Handle("GET /servers/detail", http.StatusOK, listServers)
 	nova.Handle("GET /servers/{id}", http.StatusOK, func(state *State, r *Request) any {
 		i := must(state.Instances, r.PathValue("id"))
@@ -99,7 +99,7 @@ func (s *State) showServer(r *Request, i *Instance, ports []*Port) Object {
 		clear(addresses)
 	}
 	flavor := Object{"id": i.FlavorID}
-	if minor, _ := strconv.Atoi(strings.TrimPrefix(r.Header.Get("X-OpenStack-Nova-API-Version"), "2.")); minor >= 47 {
+	if r.minor("X-OpenStack-Nova-API-Version", "2.") >= 47 {
 		flavor = Object{"original_name": Find(s.Flavors, i.FlavorID).Name}
 	}
 	return Object{

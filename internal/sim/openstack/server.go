@@ -1,5 +1,5 @@
 // Package openstack simulates the parts of Keystone, Nova, Neutron, Octavia,
-// Barbican and the metadata service that a cloud-controller-manager uses.
+// Cinder, Barbican and the metadata service that ccm uses.
 //
 // What takes Octavia time takes the simulator a number of calls, so tests need
 // no clock: after a change, a load balancer is pending until it has been read.
@@ -45,6 +45,7 @@ func Start() *Server {
 	s.ServeNova("/compute/v2.1")
 	s.serveNeutron()
 	s.serveOctavia()
+	s.serveCinder()
 	return s
 }
 
@@ -154,7 +155,7 @@ func (s *Server) LaunchWith(customise func(*State, *Instance)) (m drivertest.Mac
 		state.Instances = append(state.Instances, i)
 		state.Plug(i.ID, NodeSubnet)
 		customise(state, i)
-		m = drivertest.Machine{NodeName: i.Name, ProviderID: "openstack:///" + i.ID}
+		m = drivertest.Machine{NodeName: i.Name, ProviderID: "openstack:///" + i.ID, VolumeNodeID: i.ID}
 	})
 	return m
 }
@@ -169,11 +170,12 @@ func (s *Server) Stop(m drivertest.Machine) {
 	s.With(func(state *State) { Find(state.Instances, ID(m)).Status = "SHUTOFF" })
 }
 
-// Terminate deletes the server and its ports. Routes to it stay.
+// Terminate deletes the server and its ports, and frees its volumes. Routes to it stay.
 func (s *Server) Terminate(m drivertest.Machine) {
 	s.With(func(state *State) {
 		remove(&state.Instances, func(i *Instance) bool { return i.ID == ID(m) })
 		state.unplug(ID(m))
+		state.releaseVolumes(ID(m))
 	})
 }
 

@@ -61,12 +61,15 @@ type State struct {
 	Listeners []*Listener
 	Pools     []*Pool
 
+	Volumes []*Volume `json:",omitempty"`
+
 	tokens    map[string]string // to the project
 	addresses map[string]netip.Addr
 }
 
 // Quirks are the ways in which clouds differ.
 type Quirks struct {
+	Storage
 	Password, CredentialSecret string
 	// MissingServices are types that the catalog lacks.
 	MissingServices []string
@@ -97,7 +100,7 @@ func newState() *State {
 	named := func(id, name string, tags ...string) Resource { return Resource{ID: id, Name: name, Tags: tags} }
 	s := &State{
 		Quirks: Quirks{
-			Password: Password, CredentialSecret: CredentialSecret, PageSize: 1000, OctaviaVersion: 26, RouteQuota: 30,
+			Password: Password, CredentialSecret: CredentialSecret, PageSize: 1000, OctaviaVersion: 26, RouteQuota: 30, Storage: defaultStorage(),
 			Extensions: []string{"extraroute", "extraroute-atomic", "allowed-address-pairs", "revision-if-match"},
 		},
 		Flavors: []*Flavor{{Resource: named(SmallFlavor, "m1.small")}},

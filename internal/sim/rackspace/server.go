@@ -1,13 +1,15 @@
 // Package rackspace simulates Rackspace's classic public cloud: Identity v2 in
-// front of the compute API of the OpenStack simulator.
+// front of Cloud Block Storage and the compute API of the OpenStack simulator.
 package rackspace
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -31,11 +33,15 @@ func init() {
 }
 
 // Server is a running simulator.
-type Server struct{ *openstack.Server }
+type Server struct {
+	*openstack.Server
+	// drive is the directory of the config drive, made when first needed.
+	drive string
+}
 
 // Start starts a simulator on a free loopback port.
 func Start() Server {
-	s := Server{openstack.StartEmpty()}
+	s := Server{openstack.StartEmpty(), filepath.Join(os.TempDir(), "config-drive-"+rand.Text())}
 	s.With(func(state *openstack.State) {
 		state.Flavors = []*openstack.Flavor{{Resource: openstack.Resource{ID: Flavor, Name: "2 GB General Purpose v1"}}}
 		state.Subnets = append(state.Subnets, &openstack.Subnet{
@@ -43,6 +49,7 @@ func Start() Server {
 		})
 	})
 	s.ServeNova(computePath, func(api *openstack.API) { api.Throttle = http.StatusRequestEntityTooLarge })
+	s.serveBlockStorage()
 	openstack.API{Server: s.Server, Prefix: "/v2.0", Open: true, Fault: openstack.NovaFault}.Handle("POST /tokens", http.StatusOK, login)
 	return s
 }
@@ -68,8 +75,9 @@ func login(state *openstack.State, r *openstack.Request) any {
 	}
 	return object{"access": object{
 		"token": object{"id": state.IssueToken(account), "expires": "2099-01-01T12:00:00.000-06:00", "tenant": object{"id": account}},
-		// Only the last endpoint answers.
 		"serviceCatalog": []object{
+			{"name": "cloudBlockStorage", "type": "volume", "endpoints": []object{endpoint("ORD", "/ord"+storagePath), endpoint(Region, storagePath)}},
+			// Of these, only the last endpoint answers.
 			{"name": "cloudServers", "type": "compute", "endpoints": []object{endpoint(Region, "/v1.0/123456")}},
 			{"name": "cloudServersPreprod", "type": "compute", "endpoints": []object{endpoint(Region, "/preprod"+computePath)}},
 			{"name": "cloudServersOpenStack", "type": "compute", "endpoints": []object{endpoint("ORD", "/ord"+computePath), endpoint(Region, computePath)}},
