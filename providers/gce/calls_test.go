@@ -42,7 +42,9 @@ func TestErrorsAreClassifiedInBothShapes(t *testing.T) {
 		{403, "quotaExceeded", "QUOTA_EXCEEDED", overQuota},
 		{403, "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED", rateLimited},
 		{403, "forbidden", "PERMISSIONS_ERROR", denied},
-		{400, "invalid", "INVALID_USAGE", otherCause},
+		{400, "invalid", "INVALID_USAGE", badValue},
+		{400, "limitExceeded", "LIMIT_EXCEEDED", overLimit},
+		{400, "badRequest", "UNSUPPORTED_OPERATION", otherCause},
 	} {
 		for _, err := range []error{
 			classify(&googleapi.Error{Code: c.status, Message: "not found", Errors: []googleapi.ErrorItem{{Reason: c.reason}}}),

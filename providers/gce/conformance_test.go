@@ -23,7 +23,7 @@ func TestConformance(t *testing.T) {
 		}
 	}
 	drivertest.Run(t, drivertest.Suite{
-		NewHarness: under(true),
+		NewHarness: under(true), Volumes: diskVariants,
 		MalformedIDs: []string{
 			"gce://sim-project/us-central1-a", "gce://sim-project/us-central1-a/", "gce:///us-central1-a/worker-1", "gce://sim-project//worker-1",
 			"gce://sim-project/us-central1-a/worker-1/x", "gce://sim-project/us-central1-a/..", "gce://another-project/us-central1-a/worker-1",

@@ -25,6 +25,8 @@ const (
 	outdated // the fingerprint is not the current one
 	rateLimited
 	overQuota
+	overLimit // of one resource, such as a VM's disks
+	badValue
 	denied
 )
 
@@ -40,6 +42,8 @@ var causes = map[string]cause{
 	"rateLimitExceeded": rateLimited, "userRateLimitExceeded": rateLimited,
 	"RATE_LIMIT_EXCEEDED": rateLimited, "RESOURCE_OPERATION_RATE_EXCEEDED": rateLimited,
 	"quotaExceeded": overQuota, "QUOTA_EXCEEDED": overQuota, "dailyLimitExceeded": overQuota,
+	"limitExceeded": overLimit, "LIMIT_EXCEEDED": overLimit,
+	"invalid": badValue, "INVALID_FIELD_VALUE": badValue, "INVALID_USAGE": badValue,
 }
 
 // causeOf never takes a bare 404 for absence: a proxy or a wrong endpoint sends those.

@@ -1,6 +1,6 @@
 // Package gce is the provider for Google Compute Engine: Nodes, external and
 // internal passthrough load balancers, routes, pod CIDRs from alias IP ranges,
-// and keys in Cloud KMS. Importing it registers "gce".
+// persistent disks, and keys in Cloud KMS. Importing it registers "gce".
 package gce
 
 import (
@@ -28,7 +28,8 @@ const Name = "gce"
 
 func init() {
 	providers.Register(providers.Provider{
-		Name: Name, Prototype: (*cloud)(nil), Open: open, RefusedFlags: refusedFlags(), RefusedControllers: refusedControllers(),
+		Name: Name, Prototype: (*cloud)(nil), Open: open, OpenHosts: openHosts,
+		RefusedFlags: refusedFlags(), RefusedControllers: refusedControllers(),
 	})
 	providers.RegisterFlags(Name, addFlags)
 }
@@ -105,6 +106,7 @@ var (
 	_ driver.AccountNamer        = (*cloud)(nil)
 	_ driver.LoadBalancerPlanner = (*cloud)(nil)
 	_ driver.Router              = (*cloud)(nil)
+	_ driver.VolumeProvider      = (*cloud)(nil)
 	_ driver.KeyService          = (*cloud)(nil)
 )
 

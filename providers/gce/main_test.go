@@ -53,6 +53,7 @@ func TestMain(m *testing.M) {
 func startSimulator(t *testing.T, settings ...string) (*gcesim.Server, *simtest.Harness) {
 	server := gcesim.Start()
 	t.Cleanup(server.Close)
+	t.Setenv("GCE_METADATA_HOST", strings.TrimPrefix(server.URL(), "http://")) // this one can answer as any VM
 	server.Watch(func(e gcesim.Exchange) {
 		if e.Status != http.StatusOK {
 			e.Reply = nil

@@ -151,8 +151,8 @@ func TestProjectZoneAndNetworkEachTakeEffectAlone(t *testing.T) {
 }
 
 func TestMissingMetadataNamesTheKeyToSet(t *testing.T) {
-	t.Setenv("GCE_METADATA_HOST", strings.TrimPrefix(serve(t, http.NotFound), "http://"))
 	_, harness := startSimulator(t, "project-id = sim-project")
+	t.Setenv("GCE_METADATA_HOST", strings.TrimPrefix(serve(t, http.NotFound), "http://"))
 	_, err := harness.Open(t.Context())
 	simtest.Fails(t, err, "local-zone is not set")
 }

@@ -24,7 +24,7 @@ func paths[T any](t Table[T]) []string { return slices.Collect(maps.Keys(t)) }
 func (s *Server) Resources() (names []string) {
 	s.With(func(s *State) {
 		names = slices.Concat(paths(s.Addresses), paths(s.Rules), paths(s.Pools), paths(s.LegacyChecks), paths(s.Checks),
-			paths(s.BackendServices), paths(s.Groups), paths(s.Firewalls), paths(s.Routes))
+			paths(s.BackendServices), paths(s.Groups), paths(s.Firewalls), paths(s.Routes), paths(s.Disks))
 	})
 	return slicesx.SortedSet(slicesx.Map(names, func(path string) string { return strings.TrimPrefix(path, "projects/"+Project+"/") }))
 }

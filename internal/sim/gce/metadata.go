@@ -16,23 +16,29 @@ func MetadataEnv(url string) []string {
 
 // Metadata returns the metadata server. It has no state, so one can serve all
 // the simulators of a process, which has only one environment.
-func Metadata() http.Handler {
-	values := map[string]string{
+func Metadata() http.Handler { return controlPlaneMetadata() }
+
+// metadata is a VM's, by path.
+type metadata map[string]string
+
+func controlPlaneMetadata() metadata {
+	return metadata{
 		"project/project-id":                      Project,
 		"instance/zone":                           "projects/" + ProjectNumber + "/zones/" + Zones[0],
 		"instance/hostname":                       "control-plane.c." + Project + ".internal",
 		"instance/network-interfaces/0/network":   "projects/" + ProjectNumber + "/networks/" + Network,
 		"instance/service-accounts/default/token": `{"access_token":"` + Token + `","expires_in":3599,"token_type":"Bearer"}`,
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Metadata-Flavor", "Google")
-		switch value, known := values[strings.TrimPrefix(r.URL.Path, "/computeMetadata/v1/")]; {
-		case r.Header.Get("Metadata-Flavor") != "Google":
-			http.Error(w, "Missing Metadata-Flavor:Google header.", http.StatusForbidden)
-		case !known:
-			http.NotFound(w, r)
-		default:
-			fmt.Fprint(w, value)
-		}
-	})
+}
+
+func (values metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Metadata-Flavor", "Google")
+	switch value, known := values[strings.TrimPrefix(r.URL.Path, "/computeMetadata/v1/")]; {
+	case r.Header.Get("Metadata-Flavor") != "Google":
+		http.Error(w, "Missing Metadata-Flavor:Google header.", http.StatusForbidden)
+	case !known:
+		http.NotFound(w, r)
+	default:
+		fmt.Fprint(w, value)
+	}
 }

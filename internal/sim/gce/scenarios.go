@@ -29,7 +29,7 @@ func Sticky(service *v1.Service) { service.Spec.SessionAffinity = v1.ServiceAffi
 // UpstreamRole denies the calls that a role cut to upstream's needs lacks.
 func UpstreamRole(call sim.Call) sim.Fault {
 	collection, method, _ := strings.Cut(call.Operation, ".")
-	if strings.HasSuffix(method, "HealthCheck") || method == "list" && !slices.Contains([]string{"instances", "zones", "routes", "addresses", "subnetworks"}, collection) {
+	if strings.HasSuffix(method, "HealthCheck") || method == "list" && !slices.Contains([]string{"instances", "zones", "routes", "addresses", "subnetworks", "disks"}, collection) {
 		return sim.Denied
 	}
 	return sim.None

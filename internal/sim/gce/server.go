@@ -39,12 +39,13 @@ type Server struct {
 	state      *State
 	operations map[string]*operation // by path
 	requests   map[string]*operation // by request ID
+	entered    string                // the path of the VM that the metadata server answers as
 }
 
 // Start starts a simulator with a network and no instances.
 func Start() *Server {
 	s := &Server{mux: http.NewServeMux(), state: newState(), operations: map[string]*operation{}, requests: map[string]*operation{}}
-	s.mux.Handle("/computeMetadata/v1/", Metadata())
+	s.mux.HandleFunc("/computeMetadata/v1/", s.serveMetadata)
 	s.serveLayout()
 	s.serveOperations()
 	s.serveAddresses()
@@ -55,6 +56,7 @@ func Start() *Server {
 	s.serveGroups()
 	s.serveFirewalls()
 	s.serveRoutes()
+	s.serveDisks()
 	s.serveKeys()
 	s.http = httptest.NewServer(s.mux)
 	return s

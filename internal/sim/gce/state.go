@@ -57,6 +57,7 @@ type State struct {
 	Groups          Table[compute.InstanceGroup]
 	Firewalls       Table[compute.Firewall]
 	Routes          Table[compute.Route]
+	Disks           Table[compute.Disk]
 	// Members holds the paths of each instance group's VMs.
 	Members map[string][]string
 	// KeyVersions holds the primary version of each key.
@@ -87,7 +88,7 @@ func newState() *State {
 		Instances: Table[compute.Instance]{}, Networks: Table[compute.Network]{}, Subnets: Table[compute.Subnetwork]{},
 		Addresses: Table[compute.Address]{}, Rules: Table[compute.ForwardingRule]{}, Pools: Table[compute.TargetPool]{},
 		LegacyChecks: Table[compute.HttpHealthCheck]{}, Checks: Table[compute.HealthCheck]{}, BackendServices: Table[compute.BackendService]{},
-		Groups: Table[compute.InstanceGroup]{}, Firewalls: Table[compute.Firewall]{}, Routes: Table[compute.Route]{},
+		Groups: Table[compute.InstanceGroup]{}, Firewalls: Table[compute.Firewall]{}, Routes: Table[compute.Route]{}, Disks: Table[compute.Disk]{},
 		Members: map[string][]string{}, KeyVersions: map[string]int{Key: 1, OtherKey: 1}, PageSize: largestPage, RouteQuota: 250,
 	}
 	for _, project := range []string{Project, HostProject} {
@@ -147,7 +148,8 @@ func (s *Server) LaunchWith(edit func(*compute.Instance)) (m drivertest.Machine)
 		}
 		edit(vm)
 		zone := "projects/" + Project + "/zones/" + vm.Zone
-		m = drivertest.Machine{NodeName: vm.Name, ProviderID: "gce://" + Project + "/" + vm.Zone + "/" + vm.Name}
+		m = drivertest.Machine{NodeName: vm.Name, ProviderID: "gce://" + Project + "/" + vm.Zone + "/" + vm.Name, VolumeNodeID: zone + "/instances/" + vm.Name}
+		vm.Disks = slices.Insert(vm.Disks, 0, &compute.AttachedDisk{Boot: true, DeviceName: "persistent-disk-0", Mode: "READ_WRITE", Source: urlOf(zone + "/disks/" + vm.Name)})
 		vm.Zone, vm.MachineType, vm.SelfLink = urlOf(zone), urlOf(zone+"/machineTypes/e2-standard-4"), urlOf(pathOfMachine(m))
 		state.Instances[pathOfMachine(m)] = vm
 	})
@@ -174,6 +176,9 @@ func (s *Server) Stop(m drivertest.Machine) {
 // routes go on naming it.
 func (s *Server) Terminate(m drivertest.Machine) {
 	s.With(func(state *State) {
+		if vm := state.Instances[pathOfMachine(m)]; vm != nil {
+			state.release(vm, vm.Disks...)
+		}
 		delete(state.Instances, pathOfMachine(m))
 		for group, members := range state.Members {
 			state.Members[group] = slices.DeleteFunc(members, func(path string) bool { return path == pathOfMachine(m) })
