@@ -159,6 +159,10 @@ type VolumePlan struct {
 	// AnyZone is set if the cloud's zones of volumes are not those of nodes. The
 	// result then has the request's zones.
 	AnyZone bool
+	// Reach and Region, if set, are the result's zones and region, for a cloud
+	// where they are too dear to find on every read.
+	Reach  []string
+	Region string
 
 	// Create makes the volume and returns its handle. No layer may repeat the
 	// call to the cloud unless the cloud can tell that it is a repeat.

@@ -37,6 +37,9 @@ func (m *Manager) Create(ctx context.Context, req Request) (Created, error) {
 	if c.plan.AnyZone {
 		c.volume.Zones = wanted.Zones
 	}
+	if len(c.plan.Reach) > 0 {
+		c.volume.Zones, c.volume.Region = c.plan.Reach, c.plan.Region
+	}
 	return Created{Volume: c.volume, Attributes: attributes}, nil
 }
 
