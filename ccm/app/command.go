@@ -7,6 +7,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -41,7 +42,10 @@ func Main() int {
 	if err == nil {
 		err = cmd.ExecuteContext(ctx)
 	}
-	if err != nil {
+	switch {
+	case errors.Is(err, errChanges):
+		return 2
+	case err != nil:
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		return 1
 	}
@@ -86,6 +90,9 @@ func NewCommand() (*cobra.Command, error) {
 	})
 	cmd.AddCommand(
 		newCSICommand(),
+		newDoctorCommand(opts),
+		newPlanCommand(opts),
+		newOrphansCommand(opts),
 		newKMSCommand(),
 		&cobra.Command{
 			Use: "providers", Short: "List the providers and what each can do", Args: cobra.NoArgs,

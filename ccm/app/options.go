@@ -17,6 +17,7 @@ import (
 	"k8s.io/component-base/cli/globalflag"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
+	controllermanager "k8s.io/controller-manager/app"
 
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -94,8 +95,12 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	global.Lookup("version").NoOptDefVal = "true"
 	logsapi.AddFlags(o.logs, global)
 	globalflag.AddGlobalFlags(global, cmd.Name(), logs.SkipLoggingConfigurationFlags())
+	o.addFlagsTo(cmd)
+}
 
-	flags := cmd.Flags()
+// addFlagsTo gives the flags to the manager's command, or to another that takes them.
+func (o *options) addFlagsTo(cmd *cobra.Command) {
+	flags, checkArgs := cmd.Flags(), cmd.Args
 	flags.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	for _, section := range o.sections.FlagSets {
 		flags.AddFlagSet(section)
@@ -113,7 +118,7 @@ func (o *options) addFlags(cmd *cobra.Command) {
 		if err := o.checkRefusedFlags(flags); err != nil {
 			return err
 		}
-		return cobra.NoArgs(cmd, args)
+		return checkArgs(cmd, args)
 	}
 }
 
@@ -210,4 +215,29 @@ func (o *options) completeRoutes() error {
 	}
 	shared.ClusterCIDR = strings.Join(spellings, ",")
 	return nil
+}
+
+// whyNoRoutes is empty if the flags leave routes on.
+func (o *options) whyNoRoutes() string {
+	switch {
+	case !o.stock.KubeCloudShared.ConfigureCloudRoutes:
+		return "--configure-cloud-routes is false"
+	case len(o.podCIDRs.families) > 0:
+		return "the cloud routes the pod CIDRs that it gives out"
+	case len(o.core.ClusterCIDRs) == 0:
+		return "--cluster-cidr is not set"
+	}
+	return ""
+}
+
+// runs reports whether --controllers leaves a controller on, under any alias.
+func (o *options) runs(controller string) bool {
+	selection := slices.Clone(o.stock.Generic.Controllers)
+	for i, item := range selection {
+		alias := strings.TrimPrefix(item, "-")
+		if name, ok := controllerAliases()[alias]; ok {
+			selection[i] = strings.Replace(item, alias, name, 1)
+		}
+	}
+	return controllermanager.IsControllerEnabled(controller, nil, selection)
 }

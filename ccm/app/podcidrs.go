@@ -14,7 +14,6 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	stockconfig "k8s.io/cloud-provider/app/config"
-	controllermanager "k8s.io/controller-manager/app"
 
 	"github.com/cloudkeel/cloudkeel/internal/podcidr"
 	"github.com/cloudkeel/cloudkeel/providers"
@@ -51,13 +50,9 @@ func (o *podCIDROptions) addFlags(flags *pflag.FlagSet) {
 // with a provider that has no allocator.
 func (o *options) completePodCIDRs(provider providers.Provider) error {
 	shared := o.stock.KubeCloudShared
-	selection := make([]string, len(o.stock.Generic.Controllers))
-	for i, name := range o.stock.Generic.Controllers {
-		selection[i] = strings.Replace(name, podCIDRControllerAlias, podCIDRController, 1)
-	}
 	capable := slices.Contains(provider.Capabilities(), driver.PodCIDRs)
 	switch {
-	case !shared.AllocateNodeCIDRs || !controllermanager.IsControllerEnabled(podCIDRController, nil, selection):
+	case !shared.AllocateNodeCIDRs || !o.runs(podCIDRController):
 		return nil
 	case !capable && shared.CIDRAllocatorType == cloudAllocator:
 		return fmt.Errorf("--cidr-allocator-type=%s: provider %s reports no pod CIDRs; %s", cloudAllocator, provider.Name, o.allocateElsewhere())

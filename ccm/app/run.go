@@ -10,6 +10,7 @@ import (
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
@@ -39,26 +40,14 @@ func run(ctx context.Context, opts *options, flags *pflag.FlagSet) error {
 	}
 	cliflag.PrintFlags(flags)
 	klog.InfoS("Starting", "version", buildVersion(), "provider", opts.providerName())
-	switch shared := opts.stock.KubeCloudShared; {
-	case !shared.ConfigureCloudRoutes:
-	case len(opts.podCIDRs.families) > 0:
-		klog.InfoS("Routes are off, because the cloud routes the pod CIDRs that it gives out")
-		shared.ConfigureCloudRoutes = false
-	case len(opts.core.ClusterCIDRs) == 0:
-		klog.InfoS("Routes are off, because --cluster-cidr is not set")
-		shared.ConfigureCloudRoutes = false
+	if reason := opts.whyNoRoutes(); reason != "" {
+		klog.InfoS("Routes are off, because " + reason)
+		opts.stock.KubeCloudShared.ConfigureCloudRoutes = false
 	}
 
 	// The provider comes first, so that a bad config does not wait for a cluster.
-	file, err := config.Load(opts.stock.KubeCloudShared.CloudProvider.CloudConfigFile)
+	cloud, err := opts.openCloud(ctx)
 	if err != nil {
-		return err
-	}
-	cloud, err := providers.Open(ctx, opts.providerName(), file, providers.WithSettings(opts.core))
-	if err != nil {
-		return err
-	}
-	if err := opts.applyProviderFlags[opts.providerName()](cloud.Driver()); err != nil {
 		return err
 	}
 	if err := waitForAPIServer(ctx, opts); err != nil || ctx.Err() != nil {
@@ -76,11 +65,31 @@ func run(ctx context.Context, opts *options, flags *pflag.FlagSet) error {
 	return m.run(ctx)
 }
 
+func (o *options) openCloud(ctx context.Context) (*providers.Cloud, error) {
+	file, err := config.Load(o.stock.KubeCloudShared.CloudProvider.CloudConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	cloud, err := providers.Open(ctx, o.providerName(), file, providers.WithSettings(o.core))
+	if err != nil {
+		return nil, err
+	}
+	return cloud, o.applyProviderFlags[o.providerName()](cloud.Driver())
+}
+
+func (o *options) restConfig() (*rest.Config, error) {
+	restConfig, err := clientcmd.BuildConfigFromFlags(o.stock.Master, o.stock.Generic.ClientConnection.Kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("finding the API server (outside a pod, set --kubeconfig): %w", err)
+	}
+	return restConfig, nil
+}
+
 // waitForAPIServer returns once the API server is healthy or ctx has ended.
 func waitForAPIServer(ctx context.Context, opts *options) error {
-	restConfig, err := clientcmd.BuildConfigFromFlags(opts.stock.Master, opts.stock.Generic.ClientConnection.Kubeconfig)
+	restConfig, err := opts.restConfig()
 	if err != nil {
-		return fmt.Errorf("finding the API server (outside a pod, set --kubeconfig): %w", err)
+		return err
 	}
 	client, err := kubernetes.NewForConfig(restConfig)
 	if err != nil {

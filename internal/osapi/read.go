@@ -149,3 +149,11 @@ func fetch[T any](ctx context.Context, client *gophercloud.ServiceClient, addres
 	}
 	return reply, json.Unmarshal(raw, into)
 }
+
+// Try reads one item, to learn whether the collection may be listed.
+func (c Collection[T]) Try(ctx context.Context, client *gophercloud.ServiceClient) error {
+	if _, _, err := c.page(ctx, client, url.Values{"limit": {"1"}}); err != nil {
+		return fmt.Errorf("listing %s: %w", c.key(), Classify(err))
+	}
+	return nil
+}

@@ -25,7 +25,11 @@ var nouns = strings.Fields(`tokens servers flavors detail ports networks subnets
 
 // API describes OpenStack's APIs to the core's transport. base may be nil.
 func API(base http.RoundTripper) driver.API {
-	return driver.API{Base: base, Retries: retries, Operation: operation}
+	return driver.API{Base: base, Retries: retries, Operation: operation, Reads: logsIn}
+}
+
+func logsIn(req *http.Request) bool {
+	return req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/tokens")
 }
 
 func operation(req *http.Request) string {

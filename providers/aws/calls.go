@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -25,6 +26,9 @@ func instrument(clients Clients, env driver.Env) Clients {
 			Base: sender{base},
 			Operation: func(req *http.Request) string {
 				return service + "/" + middleware.GetOperationName(req.Context())
+			},
+			Reads: func(req *http.Request) bool {
+				return strings.HasPrefix(middleware.GetOperationName(req.Context()), "Describe")
 			},
 			Throttled: throttled,
 			Observe:   observe,

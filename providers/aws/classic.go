@@ -16,6 +16,7 @@ const elbPageSize = 400
 // classic is a Classic Load Balancer as AWS has it.
 type classic struct {
 	name, hostname string
+	vpcID          string
 	internal       bool
 	subnets        []string
 	groups         []string
@@ -82,7 +83,7 @@ func classicOf(d elbtypes.LoadBalancerDescription) classic {
 	protocol, rest, _ := strings.Cut(deref(h.Target), ":")
 	lb := classic{
 		name: deref(d.LoadBalancerName), hostname: deref(d.DNSName), internal: deref(d.Scheme) == scheme(true),
-		subnets: d.Subnets, groups: d.SecurityGroups,
+		vpcID: deref(d.VPCId), subnets: d.Subnets, groups: d.SecurityGroups,
 		instances: slicesx.Map(d.Instances, func(i elbtypes.Instance) string { return deref(i.InstanceId) }),
 		health: classicHealth{
 			target:   strings.ToUpper(protocol) + ":" + rest,

@@ -139,23 +139,26 @@ func (p *planner) ownGroups(attached []string) []securityGroup {
 	})
 }
 
-// planUnusedGroups deletes the Service's own groups other than keep, after the
-// rules that refer to them.
+// planUnusedGroups deletes the Service's own groups other than keep.
 func (p *planner) planUnusedGroups(attached, keep []string) {
 	for _, own := range p.ownGroups(attached) {
-		if slices.Contains(keep, own.id) {
-			continue
+		if !slices.Contains(keep, own.id) {
+			p.planGroupDeletion(own)
 		}
-		for _, group := range p.editableGroups() {
-			if group.id != own.id {
-				_, revoke := p.ruleChanges(group, &group.id, nil, slicesx.Where(group.rules, func(r rule) bool { return r.source == own.id }))
-				p.add(revoke...)
-			}
-		}
-		p.add(driver.Change{Verb: driver.Delete, Kind: groupResource, Name: own.id, Apply: func(ctx context.Context) error {
-			_, err := p.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &own.id})
-			// The load balancer's interfaces hold on to the group for a while.
-			return busyOn(ignoring(err, "InvalidGroup.NotFound"), "DependencyViolation")
-		}})
 	}
+}
+
+// planGroupDeletion deletes a group after the rules that refer to it.
+func (p *planner) planGroupDeletion(own securityGroup) {
+	for _, group := range p.editableGroups() {
+		if group.id != own.id {
+			_, revoke := p.ruleChanges(group, &group.id, nil, slicesx.Where(group.rules, func(r rule) bool { return r.source == own.id }))
+			p.add(revoke...)
+		}
+	}
+	p.add(driver.Change{Verb: driver.Delete, Kind: groupResource, Name: own.id, Apply: func(ctx context.Context) error {
+		_, err := p.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &own.id})
+		// The load balancer's interfaces hold on to the group for a while.
+		return busyOn(ignoring(err, "InvalidGroup.NotFound"), "DependencyViolation")
+	}})
 }

@@ -30,6 +30,8 @@ type flaw struct {
 	list     func(c ctx, d *memory.Driver) ([]driver.Instance, error)
 	plan     func(c ctx, d *memory.Driver, req request) (driver.Plan, error)
 	routes   func(c ctx, d *memory.Driver) ([]driver.Route, error)
+	orphans  func([]driver.Footprint, error) ([]driver.Footprint, error)
+	checks   []driver.Check
 }
 
 type broken struct {
@@ -70,6 +72,17 @@ func (b broken) Routes(c ctx, cluster string) ([]driver.Route, error) {
 		return b.routes(c, b.Driver)
 	}
 	return b.Driver.Routes(c, cluster)
+}
+
+func (b broken) ListFootprints(c ctx, req driver.FootprintRequest) ([]driver.Footprint, error) {
+	if b.orphans != nil {
+		return b.orphans(b.Driver.ListFootprints(c, req))
+	}
+	return b.Driver.ListFootprints(c, req)
+}
+
+func (b broken) SelfChecks(cluster string) []driver.Check {
+	return append(b.Driver.SelfChecks(cluster), b.checks...)
 }
 
 type brokenHarness struct {
@@ -158,6 +171,16 @@ var flaws = []brokenDriver{
 		}
 		return routes, err
 	}}},
+	{"has a self-check that cannot fail", []string{"SelfChecksPassOnlyWhileTheCloudAnswers"}, flaw{checks: []driver.Check{{Run: func(ctx) error { return nil }}}}},
+	{"lists no footprints", []string{"OrphansAreFoundAndDeletedAlone", "FailedOrphanListingIsAnError"}, flaw{orphans: func([]driver.Footprint, error) ([]driver.Footprint, error) {
+		return nil, nil
+	}}},
+	{"lets no Service claim a footprint", []string{"OrphansAreFoundAndDeletedAlone"}, flaw{orphans: func(all []driver.Footprint, err error) ([]driver.Footprint, error) {
+		for i := range all {
+			all[i].ClaimedBy = func(*v1.Service) bool { return false }
+		}
+		return all, err
+	}}},
 	{"leaves out a Node", []string{"ServesTheService"}, misplans(func(_ *memory.Driver, req *request) { req.Nodes = req.Nodes[min(1, len(req.Nodes)):] })},
 	{"serves only the first port", []string{"FollowsPorts"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.Ports = req.Service.Spec.Ports[:1] })},
 	{"ignores source ranges", []string{"FollowsSourceRanges"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.LoadBalancerSourceRanges = nil })},
@@ -181,7 +204,7 @@ var flaws = []brokenDriver{
 		}
 		return plan, err
 	}}},
-	{"writes on every sync", []string{"SecondEnsureWritesNothing"}, flaw{plan: func(c ctx, d *memory.Driver, req request) (driver.Plan, error) {
+	{"writes on every sync", []string{"SecondEnsureWritesNothing", "PlansWhenReadOnly"}, flaw{plan: func(c ctx, d *memory.Driver, req request) (driver.Plan, error) {
 		plan, err := d.PlanLoadBalancer(c, req)
 		if req.Intent == driver.IntentEnsure {
 			plan.Changes = append(plan.Changes, driver.Change{Apply: func(c ctx) error { return d.DeleteRoute(c, "", driver.Route{}) }})

@@ -13,6 +13,7 @@ package drivertest
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -124,9 +125,9 @@ func Run(t *testing.T, suite Suite) {
 	if len(variants) == 0 {
 		variants = []Variant{{Name: "default"}}
 	}
-	runChecks(t, suite, Variant{}, append(instanceChecks, routeChecks...))
+	runChecks(t, suite, Variant{}, slices.Concat(instanceChecks, routeChecks, selfChecks))
 	for _, variant := range variants {
-		t.Run("LoadBalancer/"+variant.Name, func(t *testing.T) { runChecks(t, suite, variant, loadBalancerChecks) })
+		t.Run("LoadBalancer/"+variant.Name, func(t *testing.T) { runChecks(t, suite, variant, slices.Concat(loadBalancerChecks, operatingChecks)) })
 	}
 	t.Run("Faults", func(t *testing.T) { runFaultChecks(t, suite, variants) })
 }

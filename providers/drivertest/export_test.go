@@ -41,7 +41,7 @@ func (v *verdict) run(check func(*fixture), newHarness func() Harness) {
 }
 
 func allChecks() []check {
-	return slices.Concat(instanceChecks, routeChecks, loadBalancerChecks, faultChecks, loadBalancerFaultChecks)
+	return slices.Concat(instanceChecks, routeChecks, loadBalancerChecks, selfChecks, operatingChecks, faultChecks, loadBalancerFaultChecks)
 }
 
 // Checks names every check.

@@ -28,6 +28,7 @@ func describeAPI(base http.RoundTripper) driver.API {
 	return driver.API{
 		Base: base, Operation: operationOf, Throttled: throttled, Retries: retries,
 		LongPoll: func(req *http.Request) bool { return operationOf(req) == "operations.wait" },
+		Reads:    func(req *http.Request) bool { return operationOf(req) == "instanceGroups.listInstances" },
 	}
 }
 

@@ -22,6 +22,7 @@ const (
 	checkResource    = "health check"
 	firewallResource = "firewall"
 	groupResource    = "instance group"
+	serviceResource  = "Service"
 )
 
 // planner makes one plan. Its methods that take a context read the cloud. The

@@ -63,13 +63,8 @@ func (p *planner) readOwnGroup(ctx context.Context, at link, candidates []member
 	}
 	var have []link
 	if existing != nil {
-		call := p.api.InstanceGroups.ListInstances(p.project, at.zone(), at.name(), &compute.InstanceGroupsListInstancesRequest{InstanceState: "ALL"})
-		err := call.Pages(ctx, func(page *compute.InstanceGroupsListInstances) error {
-			have = append(have, slicesx.Map(page.Items, func(i *compute.InstanceWithNamedPorts) link { return linkOf(i.Instance) })...)
-			return nil
-		})
-		if err != nil {
-			return nil, classify(err)
+		if have, err = p.groupMembers(ctx, at); err != nil {
+			return nil, err
 		}
 	}
 	g := group{link: at, missing: existing == nil}
@@ -77,6 +72,15 @@ func (p *planner) readOwnGroup(ctx context.Context, at link, candidates []member
 		return nil, nil
 	}
 	return []group{g}, nil
+}
+
+func (c *cloud) groupMembers(ctx context.Context, at link) (vms []link, err error) {
+	call := c.api.InstanceGroups.ListInstances(c.project, at.zone(), at.name(), &compute.InstanceGroupsListInstancesRequest{InstanceState: "ALL"})
+	err = call.Pages(ctx, func(page *compute.InstanceGroupsListInstances) error {
+		vms = append(vms, slicesx.Map(page.Items, func(i *compute.InstanceWithNamedPorts) link { return linkOf(i.Instance) })...)
+		return nil
+	})
+	return vms, classify(err)
 }
 
 func subnetOf(m member) link {

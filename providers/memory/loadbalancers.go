@@ -20,6 +20,8 @@ var (
 // LoadBalancer is a load balancer of the cloud.
 type LoadBalancer struct {
 	Hostname string
+	// Cluster and Service record whom it was made for.
+	Cluster, Service string
 	// Backends names machines, in order.
 	Backends []string
 	// NodePorts maps each port to the port on the backends.
@@ -72,6 +74,7 @@ func (d *Driver) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerRe
 		change(driver.Create, func() {
 			d.addresses++
 			want.Hostname = fmt.Sprintf("lb-%d.memory.invalid", d.addresses)
+			want.Cluster, want.Service = req.ClusterName, req.Service.Namespace+"/"+req.Service.Name
 			put(&d.balancers, key, want)
 			plan.Status.Ingress = []v1.LoadBalancerIngress{{Hostname: want.Hostname}}
 		})

@@ -78,7 +78,7 @@ func (c *cloud) balancerByID(ctx context.Context, id string) (*balancer, error) 
 }
 
 func (c *cloud) balancersWhere(ctx context.Context, field, value string, match func(balancer) bool) ([]balancer, error) {
-	found, err := osapi.Collection[balancer]{Path: "lbaas/loadbalancers"}.List(ctx, c.LoadBalancer, url.Values{field: {value}})
+	found, err := octaviaBalancers.List(ctx, c.LoadBalancer, url.Values{field: {value}})
 	return slicesx.Where(found, func(lb balancer) bool { return lb.ProvisioningStatus != deleted && match(lb) }), err
 }
 

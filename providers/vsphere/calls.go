@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/vmware/govmomi/fault"
@@ -34,6 +35,7 @@ func lengthy(ctx context.Context) context.Context {
 func instrument(env driver.Env, base http.RoundTripper) http.RoundTripper {
 	return env.Transport(driver.API{
 		Base:     base,
+		Reads:    changesNothing,
 		LongPoll: func(req *http.Request) bool { return req.Context().Value(lengthyKey{}) != nil },
 		Operation: func(req *http.Request) string {
 			if operation, ok := req.Context().Value(operationKey{}).(string); ok {
@@ -42,6 +44,16 @@ func instrument(env driver.Env, base http.RoundTripper) http.RoundTripper {
 			return "RESTSession" // all other calls are named
 		},
 	})
+}
+
+// harmless names the calls that change nothing beyond their own session.
+var harmless = strings.Fields(`RetrieveServiceContent RetrieveProperties RetrievePropertiesEx ContinueRetrievePropertiesEx FindAllByUuid
+	IssueToken Login LoginByToken CloneSession Logout ListTagsForCategory ListAttachedObjectsOnTags
+	CreatePropertyCollector CreateContainerView CreateFilter WaitForUpdatesEx DestroyPropertyCollector DestroyView`)
+
+func changesNothing(req *http.Request) bool {
+	operation, _ := req.Context().Value(operationKey{}).(string)
+	return slices.Contains(harmless, operation) || strings.HasSuffix(req.URL.Path, "/session")
 }
 
 // newSOAPClient leaves retries to the SDK: the transport cannot tell a read

@@ -29,13 +29,11 @@ func init() {
 		Name:      Name,
 		Prototype: (*cloud)(nil),
 		Open:      open,
-		RefusedFlags: []providers.Refusal{
-			{Name: "node-labels", Reason: "give the same value to the key labels in the cloud config's nodes section"},
-		},
 		RefusedProviders: []providers.Refusal{
 			{Name: "vsphere-paravirtual", Reason: "a Supervisor's guest cluster must keep the manager that the Supervisor installs"},
 		},
 	})
+	providers.RegisterFlags(Name, addFlags)
 }
 
 // Clients are ready SDK clients for one vCenter. The caller keeps them logged
@@ -128,7 +126,11 @@ var (
 	_ driver.AddressFinder = (*cloud)(nil)
 	_ driver.ZoneFinder    = (*cloud)(nil)
 	_ driver.Initializer   = (*cloud)(nil)
+	_ driver.AccountNamer  = (*cloud)(nil)
 )
+
+// ServiceAccount returns the account that upstream's roles are bound to.
+func (*cloud) ServiceAccount() string { return "vsphere-cloud-controller-manager" }
 
 // Initialize makes Secrets readable. When ctx ends it logs out, because vCenter
 // caps the number of sessions.
