@@ -38,6 +38,7 @@ import (
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
+	"github.com/cloudkeel/cloudkeel/providers/volumes"
 )
 
 // moto is an AWS that we did not write, behind a proxy that logs calls.
@@ -115,7 +116,7 @@ func (m *moto) buildCluster() (cloudConfig string, machines []drivertest.Machine
 		ImageId: new("ami-12c6146b"), InstanceType: "m5.large", MinCount: new(int32(3)), MaxCount: new(int32(3)),
 		SubnetId: subnet, SecurityGroupIds: []string{*group}, TagSpecifications: tagged("instance"),
 	}))(t).Instances {
-		machines = append(machines, drivertest.Machine{NodeName: *i.PrivateDnsName, ProviderID: "aws:///us-east-1b/" + *i.InstanceId})
+		machines = append(machines, drivertest.Machine{NodeName: *i.PrivateDnsName, ProviderID: "aws:///us-east-1b/" + *i.InstanceId, VolumeNodeID: *i.InstanceId})
 	}
 	return fmt.Sprintf("[Global]\nRegion = %s\nVPC = %s\nSubnetID = %s\nKubernetesClusterID = %s\nNLBSecurityGroupMode = Managed\n%s",
 		awssim.Region, *vpc, *subnet, awssim.ClusterID, awssim.Overrides(m.url)), machines
@@ -193,6 +194,21 @@ func TestMoto(t *testing.T) {
 		r.Equal("routes", ok(routes.ListRoutes(t.Context(), "kubernetes"))(t), []*cloudprovider.Route{route})
 		r.Must(routes.DeleteRoute(t.Context(), "kubernetes", route))
 		r.Equal("routes after deletion", len(ok(routes.ListRoutes(t.Context(), "kubernetes"))(t)), 0)
+	})
+
+	t.Run("Volumes", func(t *testing.T) {
+		r, ctx := newRig(t), t.Context()
+		req := volumes.Request{Name: "data", Size: volumes.Range{Least: driver.GiB}, Parameters: class{"encrypted": "true"}}
+		volume := r.CreateVolume(req)
+		r.Equal("device", r.Attach(volume, machines[0]).Device, "/dev/xvdaa")
+		r.Restart()
+		r.Equal("writes of a repeat", len(r.Calls(func() { r.Attach(r.CreateVolume(req), machines[0]) }).Writes()), 0)
+		simtest.Fails(t, r.Volumes().Delete(ctx, volume.ID), machines[0].VolumeNodeID)
+		r.Equal("size", ok(r.Volumes().Expand(ctx, volume.ID, volumes.Range{Least: 2 * driver.GiB}))(t), 2*driver.GiB)
+		r.Must(r.Volumes().Detach(ctx, volume.ID, machines[0].VolumeNodeID))
+		r.Must(r.Volumes().Delete(ctx, volume.ID))
+		_, err := m.ec2.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{VolumeIds: []string{volume.ID}})
+		simtest.Fails(t, err, "InvalidVolume.NotFound")
 	})
 
 	t.Run("Nodes", func(t *testing.T) {
