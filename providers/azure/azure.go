@@ -1,6 +1,6 @@
 // Package azure is the provider for Microsoft Azure: Nodes on virtual machines
-// and scale sets, Standard load balancers, and route tables. Importing it
-// registers "azure".
+// and scale sets, Standard load balancers, route tables, Managed Disks and
+// Azure File shares. Importing it registers "azure".
 package azure
 
 import (
@@ -34,6 +34,7 @@ func init() {
 		Name:      Name,
 		Prototype: (*cloud)(nil),
 		Open:      open,
+		OpenHosts: openHosts,
 		RefusedFlags: []providers.Refusal{
 			{Name: "enable-dynamic-reloading", Reason: noSecret},
 			{Name: "cloud-config-secret-name", Reason: noSecret},
@@ -117,6 +118,7 @@ var (
 	_ driver.LocalIdentifier     = (*cloud)(nil)
 	_ driver.LoadBalancerPlanner = (*cloud)(nil)
 	_ driver.Router              = (*cloud)(nil)
+	_ driver.VolumeProvider      = (*cloud)(nil)
 	_ driver.Initializer         = (*cloud)(nil)
 	_ driver.Switchable          = (*cloud)(nil)
 )

@@ -17,6 +17,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/to"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
 	"github.com/cloudkeel/cloudkeel/internal/sharedread"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
@@ -36,11 +37,14 @@ type clients struct {
 	firewallAPI *armnetwork.SecurityGroupsClient
 	routeAPI    *armnetwork.RouteTablesClient
 	subnetAPI   *armnetwork.SubnetsClient
+	diskAPI     *armcompute.DisksClient
+	accountAPI  *armstorage.AccountsClient
+	shareAPI    *armstorage.FileSharesClient
 	rawAPI      *arm.Client
 }
 
 func newClients(subscription string, credential azcore.TokenCredential, options *arm.ClientOptions) (c clients, err error) {
-	errs := make([]error, 11)
+	errs := make([]error, 14)
 	c.vmAPI, errs[0] = armcompute.NewVirtualMachinesClient(subscription, credential, options)
 	c.scaleSetAPI, errs[1] = armcompute.NewVirtualMachineScaleSetsClient(subscription, credential, options)
 	c.setVMAPI, errs[2] = armcompute.NewVirtualMachineScaleSetVMsClient(subscription, credential, options)
@@ -52,6 +56,9 @@ func newClients(subscription string, credential azcore.TokenCredential, options 
 	c.routeAPI, errs[8] = armnetwork.NewRouteTablesClient(subscription, credential, options)
 	c.subnetAPI, errs[9] = armnetwork.NewSubnetsClient(subscription, credential, options)
 	c.rawAPI, errs[10] = arm.NewClient("cloudkeel", "v0.0.0", credential, options)
+	c.diskAPI, errs[11] = armcompute.NewDisksClient(subscription, credential, options)
+	c.accountAPI, errs[12] = armstorage.NewAccountsClient(subscription, credential, options)
+	c.shareAPI, errs[13] = armstorage.NewFileSharesClient(subscription, credential, options)
 	return c, cmp.Or(errs...)
 }
 

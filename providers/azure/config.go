@@ -70,11 +70,13 @@ type Config struct {
 	EnableMinimumRetryAfter      bool    `config:"enableMinimumRetryAfter"`
 
 	RateLimit
+	DiskRateLimit                   *RateLimit `config:"diskRateLimit"`
 	InterfaceRateLimit              *RateLimit `config:"interfaceRateLimit"`
 	LoadBalancerRateLimit           *RateLimit `config:"loadBalancerRateLimit"`
 	PublicIPAddressRateLimit        *RateLimit `config:"publicIPAddressRateLimit"`
 	RouteTableRateLimit             *RateLimit `config:"routeTableRateLimit"`
 	SecurityGroupRateLimit          *RateLimit `config:"securityGroupRateLimit"`
+	StorageAccountRateLimit         *RateLimit `config:"storageAccountRateLimit"`
 	SubnetsRateLimit                *RateLimit `config:"subnetsRateLimit"`
 	VirtualMachineRateLimit         *RateLimit `config:"virtualMachineRateLimit"`
 	VirtualMachineScaleSetRateLimit *RateLimit `config:"virtualMachineScaleSetRateLimit"`
@@ -148,7 +150,7 @@ func (c Config) withDefaults() Config {
 	for _, group := range []*string{&c.VnetResourceGroup, &c.SecurityGroupResourceGroup, &c.RouteTableResourceGroup, &c.LoadBalancerResourceGroup} {
 		*group = cmp.Or(*group, c.ResourceGroup)
 	}
-	c.InstanceMetadataEndpoint = cmp.Or(c.InstanceMetadataEndpoint, "http://169.254.169.254")
+	c.InstanceMetadataEndpoint = cmp.Or(c.InstanceMetadataEndpoint, defaultMetadataEndpoint)
 	c.ExcludeMasterFromStandardLB = cmp.Or(c.ExcludeMasterFromStandardLB, new(true))
 	c.PutVMSSVMBatchSize = cmp.Or(c.PutVMSSVMBatchSize, 1)
 	c.ClusterServiceSharedLoadBalancerHealthProbePort = cmp.Or(c.ClusterServiceSharedLoadBalancerHealthProbePort, 10256)

@@ -43,20 +43,23 @@ type idleKeys struct {
 	LoadBalancerBackendPoolUpdateIntervalInSeconds, MaximumLoadBalancerRuleCount     int
 	PrimaryAvailabilitySetName, PrimaryScaleSetName, PrivateLinkServiceResourceGroup string
 
-	AvailabilitySetRateLimit, ContainerServiceRateLimit, DeploymentRateLimit, DiskRateLimit RateLimit
-	IPGroupRateLimit, NatGatewayRateLimit, PrivateDNSRateLimit, PrivateEndpointRateLimit    RateLimit
-	PrivateLinkServiceRateLimit, ServiceGatewayRateLimit, SnapshotRateLimit                 RateLimit
-	StorageAccountRateLimit, VirtualNetworkRateLimit                                        RateLimit
+	AvailabilitySetRateLimit, ContainerServiceRateLimit, DeploymentRateLimit             RateLimit
+	IPGroupRateLimit, NatGatewayRateLimit, PrivateDNSRateLimit, PrivateEndpointRateLimit RateLimit
+	PrivateLinkServiceRateLimit, ServiceGatewayRateLimit, SnapshotRateLimit              RateLimit
+	VirtualNetworkRateLimit                                                              RateLimit
 }
 
 func decodeConfig(file config.File) (_ Config, warnings []string, err error) {
 	var decoded configFile
-	decode := file.DecodeYAML
-	if strings.HasPrefix(strings.TrimSpace(file.Text), "{") {
-		decode = file.DecodeJSON
-	}
-	warnings, err = decode(&decoded)
+	warnings, err = decoderOf(file)(&decoded)
 	return decoded.Config, warnings, err
+}
+
+func decoderOf(file config.File) func(into any) (warnings []string, err error) {
+	if strings.HasPrefix(strings.TrimSpace(file.Text), "{") {
+		return file.DecodeJSON
+	}
+	return file.DecodeYAML
 }
 
 // Validate implements config.Validator.

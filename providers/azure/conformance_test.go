@@ -17,6 +17,7 @@ func TestConformance(t *testing.T) {
 	}
 	drivertest.Run(t, drivertest.Suite{
 		NewHarness: under(),
+		Volumes:    volumeVariants,
 		MalformedIDs: []string{
 			computePath + "virtualMachines/", computePath + "virtualMachines/..", computePath + "disks/vm-1",
 			computePath + "virtualMachineScaleSets/pool", computePath + "virtualMachineScaleSets/pool/virtualMachines/one",

@@ -18,8 +18,8 @@ import (
 // fault is the error in the body of a reply. The telling code is often among
 // the details.
 type fault struct {
-	Code, Message string
-	Details       []fault
+	Code, Message, Target string
+	Details               []fault
 }
 
 func parseFault(body []byte) fault {
@@ -41,7 +41,7 @@ func (f fault) busy() bool {
 	return f.has("RetryableError", "RetryableErrorDueToAnotherOperation", "ReferencedResourceNotProvisioned", "AnotherOperationInProgress")
 }
 
-// transient may repeat writes too, since each is a PUT or DELETE by name.
+// transient may repeat writes too, since each sets a named resource to a given state.
 func transient(status int, body []byte) bool {
 	switch status {
 	case 0, http.StatusRequestTimeout, http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:

@@ -24,8 +24,11 @@ type machine struct {
 	zones        []*string
 	provisioning string
 	nic          resourceID // the primary one
+	etag         *string
+	storage      armcompute.StorageProfile
 
-	// These two come from the instance view.
+	// These come from the instance view.
+	diskViews   []*armcompute.DiskInstanceView
 	faultDomain *int32
 	statuses    []*armcompute.InstanceViewStatus
 }
@@ -36,6 +39,7 @@ func machineOfVM(vm *armcompute.VirtualMachine) machine {
 		id: idOf(vm.ID), nodeName: deref(vm.Name), size: string(deref(deref(p.HardwareProfile).VMSize)),
 		location: deref(vm.Location), zones: vm.Zones, provisioning: deref(p.ProvisioningState), nic: primaryNIC(p.NetworkProfile),
 		faultDomain: deref(p.InstanceView).PlatformFaultDomain, statuses: deref(p.InstanceView).Statuses,
+		etag: vm.Etag, storage: deref(p.StorageProfile), diskViews: deref(p.InstanceView).Disks,
 	}
 	if p.VirtualMachineScaleSet != nil {
 		m.nodeName = cmp.Or(deref(deref(p.OSProfile).ComputerName), m.nodeName)
@@ -50,6 +54,7 @@ func machineOfSetVM(vm *armcompute.VirtualMachineScaleSetVM) machine {
 		id: idOf(vm.ID), nodeName: strings.ToLower(deref(deref(p.OSProfile).ComputerName)), size: deref(deref(vm.SKU).Name),
 		location: deref(vm.Location), zones: vm.Zones, provisioning: deref(p.ProvisioningState), nic: primaryNIC(p.NetworkProfile),
 		faultDomain: deref(p.InstanceView).PlatformFaultDomain, statuses: deref(p.InstanceView).Statuses,
+		etag: vm.Etag, storage: deref(p.StorageProfile), diskViews: deref(p.InstanceView).Disks,
 	}
 }
 

@@ -21,6 +21,9 @@ import (
 )
 
 const (
+	defaultMetadataEndpoint = "http://169.254.169.254"
+	instancePage            = "instance?api-version=2021-10-01"
+
 	metadataMaxAge  = time.Minute
 	metadataTimeout = 5 * time.Second
 
@@ -50,18 +53,44 @@ type metadataAddresses struct {
 	IPAddress []struct{ PrivateIPAddress, PublicIPAddress string }
 }
 
+// metadataCompute is what the service says about the machine itself.
+type metadataCompute struct {
+	Name, ResourceID, Location, Zone, VMSize, VMScaleSetName   string
+	PlatformFaultDomain, PlatformSubFaultDomain, AzEnvironment string
+	OSProfile                                                  struct{ ComputerName string }
+	StorageProfile                                             struct {
+		DataDisks []struct {
+			LUN         string
+			ManagedDisk struct{ ID string }
+		}
+	}
+}
+
+func (vm metadataCompute) nodeName() string {
+	if vm.VMScaleSetName != "" {
+		return strings.ToLower(cmp.Or(vm.OSProfile.ComputerName, vm.Name))
+	}
+	return strings.ToLower(vm.Name)
+}
+
+// compute calls a failure driver.ErrBusy, as the service takes only five calls
+// a second.
+func (s metadataService) compute(ctx context.Context) (metadataCompute, error) {
+	var reply struct{ Compute metadataCompute }
+	if err := s.get(ctx, instancePage, &reply); err != nil {
+		return metadataCompute{}, fmt.Errorf("%w: asking the instance metadata service: %w", driver.ErrBusy, err)
+	}
+	return reply.Compute, nil
+}
+
 func (s metadataService) instance(ctx context.Context) (driver.Instance, error) {
 	var reply struct {
-		Compute struct {
-			Name, ResourceID, Location, Zone, VMSize, VMScaleSetName string
-			PlatformFaultDomain, PlatformSubFaultDomain              string
-			OSProfile                                                struct{ ComputerName string }
-		}
+		Compute metadataCompute
 		Network struct {
 			Interface []struct{ IPv4, IPv6 metadataAddresses }
 		}
 	}
-	if err := s.get(ctx, "instance?api-version=2021-10-01", &reply); err != nil {
+	if err := s.get(ctx, instancePage, &reply); err != nil {
 		return driver.Instance{}, fmt.Errorf("asking the instance metadata service: %w", err)
 	}
 	vm := reply.Compute
@@ -70,12 +99,8 @@ func (s metadataService) instance(ctx context.Context) (driver.Instance, error) 
 		return driver.Instance{}, errors.New("the instance metadata service gave no resource ID, or no network interface")
 	}
 	id = resourceID(strings.Replace(string(id), id.part(subscriptionPart), id.key().part(subscriptionPart), 1))
-	name := vm.Name
-	if vm.VMScaleSetName != "" {
-		name = cmp.Or(vm.OSProfile.ComputerName, name)
-	}
 	instance := driver.Instance{
-		ProviderID: id.providerID(), NodeName: strings.ToLower(name), State: driver.Running, Type: vm.VMSize,
+		ProviderID: id.providerID(), NodeName: vm.nodeName(), State: driver.Running, Type: vm.VMSize,
 		Region: regionOf(vm.Location), Zone: zoneOf(vm.Location, vm.Zone, vm.PlatformFaultDomain),
 	}
 	if vm.PlatformSubFaultDomain != "" {

@@ -30,6 +30,8 @@ func (c Config) ownRateLimits() []kindLimit {
 		{"networksecuritygroups", "securityGroupRateLimit", c.SecurityGroupRateLimit},
 		{"routetables", "routeTableRateLimit", c.RouteTableRateLimit},
 		{"subnets", "subnetsRateLimit", c.SubnetsRateLimit},
+		{"disks", "diskRateLimit", c.DiskRateLimit},
+		{"storageaccounts", "storageAccountRateLimit", c.StorageAccountRateLimit},
 	}
 }
 

@@ -43,7 +43,7 @@ func TestAConfigReadsTheSameAsJSONAndAsYAML(t *testing.T) {
 	for _, text := range []string{
 		"\ufeff{\r\n\t\"SUBSCRIPTIONID\": \"s\", \"resourceGroup\": \"g\", \"location\": \"eastus\", \"tagsMap\": {\"a\": \"b\"}, \"vnetName\": null,\r\n" +
 			`"loadBalancerRateLimit": {"cloudProviderRateLimit": true, "cloudProviderRateLimitQPS": 0.5},
-			"vmCacheTTLInSeconds": 60, "primaryScaleSetName": "p", "maximumLoadBalancerRuleCount": 250, "diskRateLimit": {"cloudProviderRateLimit": true},
+			"vmCacheTTLInSeconds": 60, "primaryScaleSetName": "p", "maximumLoadBalancerRuleCount": 250, "snapshotRateLimit": {"cloudProviderRateLimit": true},
 			"cloudConfigType": "merge", "networkResourceSubscriptionID": "S", "multipleStandardLoadBalancerConfigurations": []}`,
 		"subscriptionId: s\nresourceGroup: g\nlocation: eastus\ntagsMap:\n  a: b\nnsgCacheTTLInSeconds: 1\n" +
 			"loadBalancerRateLimit:\n  cloudProviderRateLimit: true\n  cloudProviderRateLimitQPS: 0.5",

@@ -40,6 +40,7 @@ func (s *Server) Stop(m drivertest.Machine) {
 // Terminate implements sim.Cloud.
 func (s *Server) Terminate(m drivertest.Machine) {
 	s.Do(func(state *State) {
+		state.DetachAll(m)
 		nic := state.NIC(m)
 		must(state.rejoin(nicPools(nic), nil))
 		maps.DeleteFunc(state.PublicIPs, func(_ string, ip *armnetwork.PublicIPAddress) bool {
@@ -76,7 +77,7 @@ func (s *State) SetStatus(m drivertest.Machine, provisioning, power string) {
 
 func (s *State) launched(id, nodeName string) drivertest.Machine {
 	s.Launched++
-	m := drivertest.Machine{NodeName: key(nodeName), ProviderID: "azure://" + strings.Replace(id, Group, key(Group), 1)}
+	m := drivertest.Machine{NodeName: key(nodeName), VolumeNodeID: key(nodeName), ProviderID: "azure://" + strings.Replace(id, Group, key(Group), 1)}
 	s.SetStatus(m, "Succeeded", "running")
 	return m
 }
@@ -104,7 +105,7 @@ func (s *State) addVM(group, name, computerName string, public bool) *armcompute
 	if public {
 		s.expose(nic, NetworkID(group, "publicIPAddresses/"+name+"-ip"))
 	}
-	s.VMs[key(id)] = &armcompute.VirtualMachine{ID: &id, Name: &name, Location: new(Location), Properties: &armcompute.VirtualMachineProperties{
+	s.VMs[key(id)] = &armcompute.VirtualMachine{ID: &id, Name: &name, Location: new(Location), Etag: s.etag(), Properties: &armcompute.VirtualMachineProperties{
 		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(machineSize))},
 		OSProfile:       &armcompute.OSProfile{ComputerName: &computerName},
 		NetworkProfile:  &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{ID: nic.ID}}},

@@ -138,8 +138,11 @@ func (s *State) putSetVM(id string, vm *armcompute.VirtualMachineScaleSetVM) *ap
 	if old == nil {
 		return notFound(id)
 	}
+	if storage := deref(vm.Properties).StorageProfile; storage != nil && profile == nil {
+		return s.putStorage(id, storage)
+	}
 	if profile == nil || len(profile.NetworkInterfaceConfigurations) == 0 {
-		return invalid("InvalidParameter", "Only the network profile of an instance can be written.")
+		return invalid("InvalidParameter", "Only the network profile or the data disks of an instance can be written.")
 	}
 	nic := s.NICs[key(*old.Properties.NetworkProfile.NetworkInterfaces[0].ID)]
 	if err := s.rejoin(nicPools(nic), profilePools(profile.NetworkInterfaceConfigurations)); err != nil {

@@ -70,6 +70,8 @@ func (s *State) get(r request) (resource any, etag string, err *apiError) {
 		return found(id, s.Firewalls[id], func(group *armnetwork.SecurityGroup) *string { return group.Etag })
 	case "routetables":
 		return found(id, s.Tables[id], func(table *armnetwork.RouteTable) *string { return table.Etag })
+	case "disks":
+		return found(id, s.Disks[id], func(*armcompute.Disk) *string { return nil })
 	case "virtualnetworks/subnets":
 		return found(id, s.Subnets[id], func(subnet *armnetwork.Subnet) *string { return subnet.Etag })
 	}
@@ -115,6 +117,16 @@ func (s *State) list(r request) ([]any, *apiError) {
 		return below(s.PublicIPs, path.Dir(key(r.id))+"/", nil), nil
 	case "loadbalancers":
 		return below(s.Balancers, prefix, s.withMembers), nil
+	case "disks":
+		if !strings.Contains(prefix, "/resourcegroups/") {
+			prefix = "/"
+		}
+		return below(s.Disks, prefix, nil), nil
+	case accountKinds:
+		return below(s.Accounts, prefix, nil), nil
+	case shareKinds:
+		_, err := s.accountOf(r)
+		return below(s.Shares, prefix, nil), err
 	case "privatelinkservices", "availabilitysets":
 		return nil, nil
 	}

@@ -48,7 +48,7 @@ func (s *Server) serveARM(w http.ResponseWriter, r *http.Request) {
 	req := parseRequest(r)
 	params := r.URL.Query()
 	params.Set("id", key(req.id))
-	call := sim.Call{Operation: req.operation(), Write: r.Method != http.MethodGet, Params: params, Header: r.Header}
+	call := sim.Call{Operation: req.operation(), Write: r.Method != http.MethodGet && req.kinds != keyKinds, Params: params, Header: r.Header}
 	s.kit.Serve(w, call, func(w http.ResponseWriter) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -71,6 +71,8 @@ func (s *Server) route(w http.ResponseWriter, r request) *apiError {
 		return refuse(http.StatusNotFound, "ResourceGroupNotFound", "Resource group '%s' could not be found.", parts[4])
 	case r.kinds == "operations":
 		return s.poll(w, r)
+	case strings.HasPrefix(r.kinds, accountKinds) && !strings.HasPrefix(r.operation(), "LIST "):
+		return s.serveStorage(w, r)
 	case r.Method != http.MethodGet:
 		return s.write(w, r)
 	case r.collection:
@@ -118,8 +120,9 @@ func (s *Server) write(w http.ResponseWriter, r request) *apiError {
 	op := &operation{err: s.doomed[r.operation()]}
 	delete(s.doomed, r.operation())
 	if op.err == nil {
-		if err := s.state.write(r); err != nil {
-			return err
+		// An error with the status 200 is one that only the polls show.
+		if op.err = s.state.write(r); op.err != nil && op.err.status != http.StatusOK {
+			return op.err
 		}
 	}
 	s.operations = append(s.operations, op)

@@ -151,6 +151,7 @@ type apiError struct {
 	status  int
 	Code    string `json:"code"`
 	Message string `json:"message"`
+	Target  string `json:"target,omitempty"`
 }
 
 func (e *apiError) Error() string { return e.Code + ": " + e.Message }

@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/to"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
@@ -26,6 +27,10 @@ type State struct {
 	Firewalls map[string]*armnetwork.SecurityGroup
 	Tables    map[string]*armnetwork.RouteTable
 	Subnets   map[string]*armnetwork.Subnet
+
+	Disks    map[string]*armcompute.Disk      `json:",omitempty"`
+	Accounts map[string]*armstorage.Account   `json:",omitempty"`
+	Shares   map[string]*armstorage.FileShare `json:",omitempty"`
 
 	// DualStack gives the machines launched from now on an IPv6 address too.
 	DualStack bool

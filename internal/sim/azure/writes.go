@@ -51,6 +51,16 @@ func (s *State) write(r request) *apiError {
 		return decoded(r, s.putSet)
 	case "PUT " + setVMKinds:
 		return decoded(r, s.putSetVM)
+	case "PATCH virtualmachines":
+		return decoded(r, s.patchVM)
+	case "PUT disks":
+		return decoded(r, s.putDisk)
+	case "PATCH disks":
+		return decoded(r, s.patchDisk)
+	case "DELETE disks":
+		return s.deleteDisk(r.id)
+	case "PUT " + accountKinds:
+		return decoded(r, s.putAccount)
 	}
 	return unknown(r)
 }

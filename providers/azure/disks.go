@@ -1,0 +1,174 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+const (
+	diskZoneKey = "topology.disk.csi.azure.com/zone"
+	// noZone is the topology of disks and machines that are in none.
+	noZone = ""
+	// mostZones is how many zones a region can have.
+	mostZones = 4
+)
+
+var (
+	diskKind = driver.VolumeKind{
+		Name: "disk.csi.azure.com", ZoneKeys: []string{diskZoneKey, v1.LabelTopologyZone}, DeviceKey: "LUN",
+		DefaultSize: driver.GiB, SizeUnit: driver.GiB, Slotted: true, SharedWrites: true,
+	}
+	diskPattern = regexp.MustCompile(`(?i)^/subscriptions/` + namePattern + `/resourceGroups/` + namePattern + `/providers/Microsoft\.Compute/disks/` + namePattern + `$`)
+)
+
+// disks is the driver of Managed Disks.
+type disks struct {
+	cloud *cloud
+	// machines keeps one write in flight for each machine, and gathers the
+	// attaches and detaches that wait meanwhile into the next.
+	machines *editor[machine]
+	// found holds the resourceID that each node name last led to.
+	found *sync.Map
+}
+
+var (
+	_ driver.Attacher    = disks{}
+	_ driver.Expander    = disks{}
+	_ driver.Initializer = disks{}
+)
+
+func (disks) Kind() driver.VolumeKind { return diskKind }
+
+func (d disks) Initialize(_ context.Context, cluster driver.Cluster) {
+	d.cloud.cluster.CompareAndSwap(nil, &cluster)
+}
+
+func (d disks) ParseVolumeID(handle string) (string, error) {
+	id := resourceID(handle).key()
+	switch {
+	case strings.HasPrefix(string(id), "https://") || strings.HasPrefix(string(id), "http://"):
+		return "", fmt.Errorf("%w: blob disks are retired; convert it to a managed disk", driver.ErrUnmanaged)
+	case !strings.Contains(string(id), "/subscriptions/"):
+		return "", errors.New("want the resource ID of a managed disk")
+	case !diskPattern.MatchString(string(id)):
+		return "", fmt.Errorf("%w: it is not the resource ID of a managed disk", driver.ErrUnmanaged)
+	case !strings.EqualFold(id.part(subscriptionPart), d.cloud.cfg.SubscriptionID):
+		return "", fmt.Errorf("%w: it is outside subscriptionId", driver.ErrUnmanaged)
+	}
+	return string(id), nil
+}
+
+// diskHandle is upstream's spelling. Azure's own varies between calls.
+func (c Config) diskHandle(group, name string) resourceID {
+	return resourceID("/subscriptions/"+c.SubscriptionID+"/resourceGroups/"+strings.ToLower(group)+"/providers/Microsoft.Compute").child("disks", name)
+}
+
+func (d disks) read(ctx context.Context, id resourceID) (*armcompute.Disk, error) {
+	reply, err := d.cloud.diskAPI.Get(ctx, id.group(), id.name(), nil)
+	return &reply.Disk, volumeError(explain(err))
+}
+
+func (d disks) Volume(ctx context.Context, id string) (driver.Volume, error) {
+	disk, err := d.read(ctx, resourceID(id))
+	if err != nil {
+		return driver.Volume{}, err
+	}
+	volume := d.translate(disk)
+	for _, holder := range holdersOf(disk) {
+		attachment, err := d.readAttachment(ctx, holder, idOf(disk.ID))
+		if err != nil {
+			return driver.Volume{}, fmt.Errorf("it is held by %s: %w", holder, err)
+		}
+		volume.Attachments = append(volume.Attachments, attachment)
+	}
+	return volume, nil
+}
+
+// translate leaves the attachments out.
+func (d disks) translate(disk *armcompute.Disk) driver.Volume {
+	p := deref(disk.Properties)
+	volume := driver.Volume{
+		ID:   string(d.cloud.cfg.diskHandle(idOf(disk.ID).group(), deref(disk.Name))),
+		Size: int64(deref(p.DiskSizeGB)) * driver.GiB, State: driver.VolumeChanging, Shareable: deref(p.MaxShares) > 1,
+	}
+	switch strings.ToLower(deref(p.ProvisioningState)) {
+	case "succeeded":
+		volume.State = driver.VolumeReady
+	case "deleting":
+		volume.State = driver.VolumeDeleting
+	case "failed":
+		volume.State = driver.VolumeFailed
+	}
+	for _, zone := range disk.Zones {
+		volume.Zones = append(volume.Zones, zoneOf(deref(disk.Location), deref(zone), noZone))
+	}
+	if zoneRedundant(skuOf(disk)) {
+		for zone := range mostZones {
+			volume.Zones = append(volume.Zones, zoneOf(deref(disk.Location), fmt.Sprint(zone+1), noZone))
+		}
+	}
+	if len(disk.Zones) == 0 {
+		volume.Zones = append(volume.Zones, noZone)
+	}
+	return volume
+}
+
+func skuOf(disk *armcompute.Disk) string { return string(deref(deref(disk.SKU).Name)) }
+
+// holdersOf returns the keys of the machines that have the disk. Azure calls a
+// scale set's instance <set>_<number> here.
+func holdersOf(disk *armcompute.Disk) (holders []resourceID) {
+	for _, field := range append([]*string{disk.ManagedBy}, disk.ManagedByExtended...) {
+		if id, err := parseProviderID(providerIDScheme + deref(field)); err == nil {
+			holders = append(holders, id.key())
+		} else if deref(field) != "" {
+			holders = append(holders, idOf(field).key())
+		}
+	}
+	return slicesx.SortedSet(holders)
+}
+
+func (d disks) PlanVolume(ctx context.Context, req driver.VolumeRequest) (driver.VolumePlan, error) {
+	spec, err := parseDisk(req, d.cloud.cfg)
+	if err != nil {
+		return driver.VolumePlan{}, err
+	}
+	plan := driver.VolumePlan{Size: int64(*spec.disk.Properties.DiskSizeGB) * driver.GiB, Attributes: spec.attributes, Zones: spec.zones}
+	switch existing, err := d.read(ctx, spec.id); {
+	case err == nil:
+		plan.Existing, plan.Conflict = new(d.translate(existing)), spec.conflictWith(existing)
+	case !errors.Is(err, driver.ErrVolumeNotFound):
+		return driver.VolumePlan{}, err
+	}
+	plan.Create = func(ctx context.Context) (string, error) {
+		return string(spec.id), creationError(write(ctx, nil, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientCreateOrUpdateResponse], error) {
+			return d.cloud.diskAPI.BeginCreateOrUpdate(ctx, spec.id.group(), spec.id.name(), spec.disk, nil)
+		}))
+	}
+	return plan, nil
+}
+
+func (d disks) DeleteVolume(ctx context.Context, volume driver.Volume) error {
+	id := resourceID(volume.ID)
+	return volumeError(write(ctx, nil, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientDeleteResponse], error) {
+		return d.cloud.diskAPI.BeginDelete(ctx, id.group(), id.name(), nil)
+	}))
+}
+
+func (d disks) ExpandVolume(ctx context.Context, volume driver.Volume, size int64) error {
+	id, update := resourceID(volume.ID), armcompute.DiskUpdate{Properties: &armcompute.DiskUpdateProperties{DiskSizeGB: new(gibibytes(size))}}
+	return volumeError(write(ctx, nil, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientUpdateResponse], error) {
+		return d.cloud.diskAPI.BeginUpdate(ctx, id.group(), id.name(), update, nil)
+	}))
+}
