@@ -1,6 +1,7 @@
 package csi
 
 import (
+	"cmp"
 	"slices"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
@@ -17,10 +18,16 @@ func allowedZones(kind driver.VolumeKind, req *spec.CreateVolumeRequest) []strin
 	return append(preferred, slicesx.Without(volumes.Spread(req.GetName(), requisite), preferred)...)
 }
 
+// zonesIn keeps an empty zone, which is that of an Azure machine in none.
 func zonesIn(kind driver.VolumeKind, topologies []*spec.Topology) (zones []string) {
 	for _, topology := range topologies {
-		key, found := slicesx.First(kind.ZoneKeys, func(key string) bool { return topology.GetSegments()[key] != "" })
-		if zone := topology.GetSegments()[key]; found && !slices.Contains(zones, zone) {
+		var named []string
+		for _, key := range kind.ZoneKeys {
+			if zone, found := topology.GetSegments()[key]; found {
+				named = append(named, zone)
+			}
+		}
+		if zone := cmp.Or(named...); len(named) > 0 && !slices.Contains(zones, zone) {
 			zones = append(zones, zone)
 		}
 	}

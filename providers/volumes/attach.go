@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (a *attaching) request(ctx context.Context, volume driver.Volume) error {
 		return fmt.Errorf("reading node %s: %w", a.nodeID, err)
 	}
 	if node.Zone != "" && len(volume.Zones) > 0 && !slices.Contains(volume.Zones, node.Zone) {
-		return fmt.Errorf("%w: it is in zone %s, and node %s is in %s", driver.ErrInvalid, strings.Join(volume.Zones, " and "), a.nodeID, node.Zone)
+		return fmt.Errorf("%w: it is in zone %s, and node %s is in %s", driver.ErrInvalid, cmp.Or(strings.Join(volume.Zones, " and "), "none"), a.nodeID, node.Zone)
 	}
 	req := driver.AttachRequest{Volume: volume, Node: node, ReadOnly: a.use.ReadOnly, Attributes: a.use.Attributes}
 	if a.kind.Slotted {
