@@ -14,6 +14,7 @@ import (
 
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
+	"github.com/cloudkeel/cloudkeel/providers/volumes"
 )
 
 const (
@@ -148,15 +149,33 @@ func (d disks) PlanVolume(ctx context.Context, req driver.VolumeRequest) (driver
 	switch existing, err := d.read(ctx, spec.id); {
 	case err == nil:
 		plan.Existing, plan.Conflict = new(d.translate(existing)), spec.conflictWith(existing)
+		return plan, nil
 	case !errors.Is(err, driver.ErrVolumeNotFound):
 		return driver.VolumePlan{}, err
 	}
+	zone, err := d.chooseZone(ctx, req.Name, spec)
 	plan.Create = func(ctx context.Context) (string, error) {
 		return string(spec.id), creationError(write(ctx, nil, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientCreateOrUpdateResponse], error) {
-			return d.cloud.diskAPI.BeginCreateOrUpdate(ctx, spec.id.group(), spec.id.name(), spec.disk, nil)
+			return d.cloud.diskAPI.BeginCreateOrUpdate(ctx, spec.id.group(), spec.id.name(), spec.in(zone), nil)
 		}))
 	}
-	return plan, nil
+	return plan, err
+}
+
+// chooseZone falls back on the zones where machines run, and then on none.
+func (d disks) chooseZone(ctx context.Context, name string, spec diskSpec) (string, error) {
+	if len(spec.zones) > 0 {
+		return spec.zones[0], nil
+	}
+	instances, err := d.cloud.ListInstances(ctx)
+	if err != nil {
+		return "", fmt.Errorf("finding the cluster's zones: %w", err)
+	}
+	running := slicesx.Where(instances, func(i driver.Instance) bool { return i.State == driver.Running && i.Region == *spec.disk.Location })
+	if len(running) == 0 {
+		return noZone, nil
+	}
+	return volumes.Spread(name, zonesIn(*spec.disk.Location, slicesx.Map(running, func(i driver.Instance) string { return i.Zone })))[0], nil
 }
 
 func (d disks) DeleteVolume(ctx context.Context, volume driver.Volume) error {

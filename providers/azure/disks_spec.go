@@ -10,7 +10,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -67,7 +66,7 @@ func tunable(sku string) bool { return containsFold([]string{ultraSKU, premiumV2
 type diskSpec struct {
 	id   resourceID
 	disk armcompute.Disk
-	// zones are those that an existing disk may be in.
+	// zones are those allowed, best first.
 	zones      []string
 	attributes map[string]string
 }
@@ -98,25 +97,32 @@ func parseDisk(req driver.VolumeRequest, cfg Config) (diskSpec, error) {
 	} else if req.Shareable {
 		diskMostShares.Reject(r, "a disk for several nodes needs 2 or more")
 	}
-	return spec, errors.Join(r.Err(), spec.placeIn(req.Zones))
+	var misplaced error
+	if spec.zones = zonesIn(place.region, req.Zones); len(spec.zones) == 0 && len(req.Zones) > 0 {
+		misplaced = fmt.Errorf("%w: none of the zones %q is in %s", driver.ErrInvalid, req.Zones, place.region)
+	}
+	return spec, errors.Join(r.Err(), misplaced)
 }
 
-// placeIn takes the best of the zones. A bare number is a fault domain, which
-// the Node of a machine in no zone has in its place.
-func (s *diskSpec) placeIn(zones []string) error {
-	region := *s.disk.Location
-	zones = slicesx.Where(zones, func(zone string) bool {
-		_, err := strconv.Atoi(zone)
-		return err != nil && zone != noZone
-	})
-	s.zones = slicesx.Where(zones, func(zone string) bool { return strings.HasPrefix(zone, region+"-") })
-	switch {
-	case len(zones) > 0 && len(s.zones) == 0:
-		return fmt.Errorf("%w: none of the zones %q is in %s", driver.ErrInvalid, zones, region)
-	case len(zones) > 0 && !zoneRedundant(skuOf(&s.disk)):
-		s.disk.Zones = []*string{new(strings.TrimPrefix(s.zones[0], region+"-"))}
+// zonesIn keeps those of a region. A bare number is a fault domain, which the
+// Node of a machine in no zone has in its place.
+func zonesIn(region string, zones []string) (usable []string) {
+	for _, zone := range zones {
+		if _, err := strconv.Atoi(zone); err == nil || zone == noZone {
+			usable = append(usable, noZone)
+		} else if strings.HasPrefix(zone, region+"-") {
+			usable = append(usable, zone)
+		}
 	}
-	return nil
+	return usable
+}
+
+// in returns the disk to create in a zone.
+func (s diskSpec) in(zone string) armcompute.Disk {
+	if zone != noZone && !zoneRedundant(skuOf(&s.disk)) {
+		s.disk.Zones = []*string{new(strings.TrimPrefix(zone, *s.disk.Location+"-"))}
+	}
+	return s.disk
 }
 
 func diskProperties(r *annotation.Reader, sku string, size int32) *armcompute.DiskProperties {

@@ -117,6 +117,17 @@ func TestTwoDisksOfOneNameInDifferentGroupsAreMountedApart(t *testing.T) {
 	p.Equal("mounts", p.mounted(), []string{"sdx ext4", "sdw ext4"})
 }
 
+func TestADiskFollowsAPreferredMachineThatIsInNoZone(t *testing.T) {
+	p := startPlugin(t, "")
+	none, zonal := &csi.Topology{Segments: class{diskZoneKey: ""}}, &csi.Topology{Segments: class{diskZoneKey: "eastus-2"}}
+	reply, err := p.Driver.CreateVolume(p.Context(), &csi.CreateVolumeRequest{
+		Name: "data", VolumeCapabilities: []*csi.VolumeCapability{csitest.Raw()},
+		AccessibilityRequirements: &csi.TopologyRequirement{Preferred: []*csi.Topology{none, zonal}},
+	})
+	p.Must(err)
+	p.Equal("topology", reply.GetVolume().GetAccessibleTopology()[0].GetSegments(), none.GetSegments())
+}
+
 func TestAShareIsMountedWithTheKeyInItsSecret(t *testing.T) {
 	p := startPlugin(t, shareKind.Name)
 	p.Must(p.stage(p.provision("data", nil), nil, t.TempDir()))
