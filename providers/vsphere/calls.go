@@ -49,7 +49,9 @@ func instrument(env driver.Env, base http.RoundTripper) http.RoundTripper {
 // harmless names the calls that change nothing beyond their own session.
 var harmless = strings.Fields(`RetrieveServiceContent RetrieveProperties RetrievePropertiesEx ContinueRetrievePropertiesEx FindAllByUuid
 	IssueToken Login LoginByToken CloneSession Logout ListTagsForCategory ListAttachedObjectsOnTags
-	CreatePropertyCollector CreateContainerView CreateFilter WaitForUpdatesEx DestroyPropertyCollector DestroyView`)
+	CreatePropertyCollector CreateContainerView CreateFilter WaitForUpdatesEx DestroyPropertyCollector DestroyView
+	RetrieveContent RetrieveVStorageObject VslmRetrieveVStorageObject VslmListVStorageObjectForSpec
+	PbmRetrieveServiceContent PbmQueryProfile PbmRetrieveContent PbmCheckRequirements PbmQueryAssociatedProfile`)
 
 func changesNothing(req *http.Request) bool {
 	operation, _ := req.Context().Value(operationKey{}).(string)

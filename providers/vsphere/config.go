@@ -85,6 +85,9 @@ type Nodes struct {
 	Labels NodeLabels `config:"labels"`
 	// SkipDeletion makes a missing VM an error, so that no Node is deleted.
 	SkipDeletion bool `config:"skip-deletion"`
+	// SerialFile is where a CSI node reads its VM's serial number. The default is
+	// /sys/class/dmi/id/product_serial.
+	SerialFile string `config:"serial-file"`
 }
 
 // Port is a TCP port. Zero stands for the default.

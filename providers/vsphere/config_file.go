@@ -14,16 +14,19 @@ const noNSXT = "NSX-T load balancers and routes are not supported, and ignoring 
 
 // decode reads either form of upstream's config file, and then the environment.
 func decode(file config.File, environ []string) (cfg Config, warnings []string, err error) {
-	result := &reading{env: newEnvironment(environ)}
+	return (&reading{env: newEnvironment(environ)}).decode(file)
+}
+
+func (r *reading) decode(file config.File) (cfg Config, warnings []string, err error) {
 	if isINI(file.Text) {
-		warnings, err = file.DecodeINI(&iniFile{result: result})
+		warnings, err = file.DecodeINI(&iniFile{result: r})
 	} else {
-		warnings, err = file.DecodeYAML(&yamlFile{result: result})
+		warnings, err = file.DecodeYAML(&yamlFile{result: r})
 	}
-	if labels := result.cfg.Labels; (labels.Zone == "") != (labels.Region == "") {
+	if labels := r.cfg.Labels; (labels.Zone == "") != (labels.Region == "") {
 		warnings = append(warnings, "zones from tags are off, because they need both the zone and the region category")
 	}
-	return result.cfg, warnings, err
+	return r.cfg, warnings, err
 }
 
 func isINI(text string) bool {
@@ -39,13 +42,15 @@ func isINI(text string) bool {
 type reading struct {
 	env environment
 	cfg Config
+	// onNode lets the file do without vCenters and credentials.
+	onNode bool
 }
 
 func (r *reading) finish(cfg Config, nsxt nsxtKeys, spell spelling) (err error) {
 	if err := errors.Join(nsxt.refuse(spell), cfg.checkValues(spell)); err != nil {
 		return err
 	}
-	if r.cfg, err = r.env.applyTo(cfg); err != nil {
+	if r.cfg, err = r.env.applyTo(cfg); err != nil || r.onNode {
 		return err
 	}
 	return r.cfg.validate(spell)
@@ -138,6 +143,7 @@ type yamlFile struct {
 		ExternalNetwork         string     `config:"externalVmNetworkName"`
 		Labels                  NodeLabels `config:"labels"`
 		SkipDeletion            bool       `config:"skipDeletion"`
+		SerialFile              string     `config:"serialFile"`
 	} `config:"nodes"`
 
 	NSXT         struct{ Host string }       `config:"nsxt"`

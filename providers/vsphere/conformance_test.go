@@ -13,6 +13,7 @@ func TestConformance(t *testing.T) {
 			server := startVCenter(t)
 			return &simtest.Harness{Provider: Name, Cloud: server, Config: server.Config(), MissingID: missingID}
 		},
+		Volumes:      []drivertest.VolumeVariant{{Name: "Gold", Parameters: gold}},
 		MalformedIDs: []string{"vsphere://worker-1", "vsphere://42100001", missingID + "0", "vsphere:///42ffffff-ffff-ffff-ffff-ffffffffffff"},
 	})
 }

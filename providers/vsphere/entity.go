@@ -38,6 +38,8 @@ type entity struct {
 	nics                []nic
 	// What cloud-init was given.
 	metadata, metadataEncoding string
+
+	hardware hardware
 }
 
 // nic is a virtual network card as the guest sees it.

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	pbmtypes "github.com/vmware/govmomi/pbm/types"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
@@ -28,10 +30,17 @@ type vCenter struct {
 	settings VCenter
 	session  session
 	now      func() time.Time
+	wait     func(context.Context, time.Duration) error
 
 	inventory *shared[*snapshot]
 	tags      *shared[tagging]
 	watch     *watch // only readInventory uses it
+
+	// For volumes.
+	wantsHardware atomic.Bool
+	catalog       atomic.Pointer[reference]
+	policyService atomic.Pointer[pbmtypes.PbmServiceInstanceContent]
+	creations     creations
 
 	mu       sync.Mutex
 	latest   *snapshot // from the last read that worked
@@ -40,7 +49,7 @@ type vCenter struct {
 }
 
 func newVCenter(id string, settings VCenter, labels Labels, s session, env driver.Env) *vCenter {
-	vc := &vCenter{id: id, settings: settings, session: s, now: env.Now, latest: newSnapshot(nil), departed: map[biosUUID]time.Time{}}
+	vc := &vCenter{id: id, settings: settings, session: s, now: env.Now, wait: env.Wait, latest: newSnapshot(nil), departed: map[biosUUID]time.Time{}}
 	vc.inventory = newShared(env.Now, vc.readInventory)
 	vc.tags = newShared(env.Now, (&tagReader{session: s, labels: labels, now: env.Now}).read)
 	return vc
@@ -56,7 +65,8 @@ func (vc *vCenter) readInventory(ctx context.Context) (*snapshot, error) {
 		if err != nil {
 			return nil, vc.blame(err)
 		}
-		resuming := vc.watch != nil && vc.watch.client == client && !vc.watch.broken && vc.now().Sub(vc.watch.began) < watchLifetime
+		resuming := vc.watch != nil && vc.watch.client == client && !vc.watch.broken && vc.now().Sub(vc.watch.began) < watchLifetime &&
+			vc.watch.withHardware == vc.wantsHardware.Load()
 		s, err := vc.poll(ctx, client, resuming)
 		if err == nil {
 			vc.publish(s)
@@ -80,7 +90,7 @@ func (vc *vCenter) poll(ctx context.Context, client *vim25.Client, resuming bool
 				return nil, err
 			}
 		}
-		vc.watch = &watch{client: client, began: vc.now(), earlier: vc.lastSnapshot()}
+		vc.watch = &watch{client: client, began: vc.now(), earlier: vc.lastSnapshot(), withHardware: vc.wantsHardware.Load()}
 		if err := vc.watch.start(ctx, vc.settings.Datacenters); err != nil {
 			return nil, err
 		}

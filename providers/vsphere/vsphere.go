@@ -1,5 +1,6 @@
 // Package vsphere is the provider for Nodes that are VMs in one or more
-// vCenters. It has no load balancers or routes. Importing it registers "vsphere".
+// vCenters, and for their first-class disks. It has no load balancers or routes.
+// Importing it registers "vsphere".
 package vsphere
 
 import (
@@ -29,6 +30,7 @@ func init() {
 		Name:      Name,
 		Prototype: (*cloud)(nil),
 		Open:      open,
+		OpenHosts: openHosts,
 		RefusedProviders: []providers.Refusal{
 			{Name: "vsphere-paravirtual", Reason: "a Supervisor's guest cluster must keep the manager that the Supervisor installs"},
 		},
@@ -120,13 +122,14 @@ type cloud struct {
 }
 
 var (
-	_ driver.Lister        = (*cloud)(nil)
-	_ driver.Aliaser       = (*cloud)(nil)
-	_ driver.Scoper        = (*cloud)(nil)
-	_ driver.AddressFinder = (*cloud)(nil)
-	_ driver.ZoneFinder    = (*cloud)(nil)
-	_ driver.Initializer   = (*cloud)(nil)
-	_ driver.AccountNamer  = (*cloud)(nil)
+	_ driver.Lister         = (*cloud)(nil)
+	_ driver.Aliaser        = (*cloud)(nil)
+	_ driver.Scoper         = (*cloud)(nil)
+	_ driver.AddressFinder  = (*cloud)(nil)
+	_ driver.ZoneFinder     = (*cloud)(nil)
+	_ driver.VolumeProvider = (*cloud)(nil)
+	_ driver.Initializer    = (*cloud)(nil)
+	_ driver.AccountNamer   = (*cloud)(nil)
 )
 
 // ServiceAccount returns the account that upstream's roles are bound to.

@@ -28,8 +28,10 @@ type watch struct {
 	began  time.Time
 	// broken is set after an error, which may have cost an update.
 	broken bool
-	// earlier, from the watch before, knows the UUIDs that vCenter has since lost.
+	// earlier, from the watch before, knows the UUIDs and disks that vCenter has since lost.
 	earlier *snapshot
+	// withHardware adds the VMs' devices.
+	withHardware bool
 
 	collector   reference
 	views       []reference
@@ -64,7 +66,7 @@ func (w *watch) start(ctx context.Context, datacenters []string) error {
 			return err
 		}
 	}
-	_, err = methods.CreateFilter(lengthy(ctx), w.client, &types.CreateFilter{This: w.collector, Spec: filterOn(w.views)})
+	_, err = methods.CreateFilter(lengthy(ctx), w.client, &types.CreateFilter{This: w.collector, Spec: w.filter()})
 	return err
 }
 
@@ -95,15 +97,19 @@ func (w *watch) addView(ctx context.Context, container reference, kinds []string
 	return nil
 }
 
-func filterOn(views []reference) types.PropertyFilterSpec {
+func (w *watch) filter() types.PropertyFilterSpec {
+	properties := slices.Sorted(maps.Keys(setters))
+	if w.withHardware {
+		properties = slices.AppendSeq(properties, maps.Keys(hardwareSetters))
+	}
 	return types.PropertyFilterSpec{
-		ObjectSet: slicesx.Map(views, func(view reference) types.ObjectSpec {
+		ObjectSet: slicesx.Map(w.views, func(view reference) types.ObjectSpec {
 			contents := &types.TraversalSpec{Type: view.Type, Path: "view"}
 			return types.ObjectSpec{Obj: view, Skip: new(true), SelectSet: []types.BaseSelectionSpec{contents}}
 		}),
 		PropSet: append(slicesx.Map(containerKinds, func(kind string) types.PropertySpec {
 			return types.PropertySpec{Type: kind, PathSet: []string{"name", "parent"}}
-		}), types.PropertySpec{Type: kindVM, PathSet: slices.Sorted(maps.Keys(setters))}),
+		}), types.PropertySpec{Type: kindVM, PathSet: properties}),
 	}
 }
 
@@ -164,10 +170,12 @@ func (w *watch) apply(update types.ObjectUpdate) error {
 	if known := w.entities[update.Obj]; known != nil {
 		e = *known
 	} else if earlier := w.earlier.entities[update.Obj]; earlier != nil {
-		e.uuid = earlier.uuid
+		e.uuid, e.hardware = earlier.uuid, earlier.hardware
 	}
 	for _, change := range update.ChangeSet {
 		if set, watched := setters[change.Name]; watched {
+			set(&e, change.Val)
+		} else if set, watched := hardwareSetters[change.Name]; watched {
 			set(&e, change.Val)
 		}
 	}

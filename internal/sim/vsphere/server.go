@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -55,12 +56,14 @@ type Server struct {
 	mu       sync.Mutex
 	password string
 	sessions map[string]bool // by token; false once ended
+	guestDir string
 
 	inventoryMu sync.Mutex
 	entities    map[string]mo.Entity
 	tagIDs      map[string]string
 	vms         []*machine
 	launched    int
+	disks       Disks
 }
 
 // Start starts a vCenter with no VMs.
@@ -77,7 +80,6 @@ func Start() (*Server, error) {
 	service.RegisterEndpoints = true
 	service.Listen = &url.URL{Host: "127.0.0.1:0", User: url.UserPassword(User, Password)}
 	s.model.Map().SessionManager().ValidLogin = s.validLogin
-	s.model.Map().Handler = keepDepartures
 	s.vcsim = service.NewServer()
 	s.front = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
 	s.front.Config.ErrorLog = log.New(io.Discard, "", 0) // tests refuse its certificate on purpose
@@ -86,6 +88,7 @@ func Start() (*Server, error) {
 		s.Close()
 		return nil, err
 	}
+	s.serveStorage()
 	return s, nil
 }
 
@@ -127,7 +130,7 @@ var (
 	soapMethod = regexp.MustCompile(`<(?:\w+:)?Body[^>]*>\s*<(?:\w+:)?(\w+)`)
 	restID     = regexp.MustCompile(`/id:.*`)
 	// reads matches the calls that change nothing beyond their own session.
-	reads = regexp.MustCompile(`^(Retrieve|ContinueRetrieve|Find|Query|List$|WaitForUpdates|Log(in|out)|CloneSession|RequestSecurityToken|` +
+	reads = regexp.MustCompile(`^(Pbm(Retrieve|Query|Check)|Vslm(Retrieve|List)|Retrieve|ContinueRetrieve|Find|Query|List$|WaitForUpdates|Log(in|out)|CloneSession|RequestSecurityToken|` +
 		`(Create|Destroy)(PropertyCollector|Filter|ContainerView|View)$|GET |\w+ session|POST \S+ list-)`)
 )
 
@@ -217,10 +220,8 @@ func (s *Server) Close() {
 	s.front.Close()
 	s.vcsim.Close()
 	s.model.Remove()
+	_ = os.RemoveAll(s.guestDir) // there may be none
 }
-
-// Resources implements sim.Cloud. A manager makes nothing in vCenter.
-func (*Server) Resources() []string { return nil }
 
 // Inspect implements sim.Cloud.
 func (*Server) Inspect(*v1.Service) (drivertest.Exposure, error) {

@@ -47,6 +47,7 @@ type NIC struct {
 type machine struct {
 	VM
 	object *simulator.VirtualMachine
+	hardware
 }
 
 // Launch implements sim.Cloud. Its VMs take turns among three unlike kinds.
@@ -74,7 +75,7 @@ func (s *Server) Launch() drivertest.Machine {
 		vm.Metadata = fmt.Sprintf("network:\n  version: 2\n  ethernets:\n    id0:\n      addresses: [%s/16]\n", front)
 	}
 	s.Add(vm)
-	return drivertest.Machine{NodeName: vm.HostName, ProviderID: "vsphere://" + vm.UUID, SystemUUID: systemUUID}
+	return drivertest.Machine{NodeName: vm.HostName, ProviderID: "vsphere://" + vm.UUID, SystemUUID: systemUUID, VolumeNodeID: vm.UUID}
 }
 
 // Add registers a VM. It makes no files, so that thousands are quick.
@@ -82,10 +83,10 @@ func (s *Server) Add(vm VM) {
 	s.inventoryMu.Lock()
 	defer s.inventoryMu.Unlock()
 	registry, ctx := s.model.Map(), s.context()
-	m := &machine{VM: vm, object: &simulator.VirtualMachine{}}
+	m := &machine{VM: vm, object: &simulator.VirtualMachine{}, hardware: newHardware()}
 	m.object.Self = types.ManagedObjectReference{Type: "VirtualMachine", Value: fmt.Sprint("vm-", 1000+len(s.entities))}
 	m.object.Config, m.object.Guest = &types.VirtualMachineConfigInfo{}, &types.GuestInfo{}
-	registry.Update(ctx, m.object, s.propertiesOf(vm))
+	registry.Update(ctx, m.object, append(s.propertiesOf(vm), m.deviceProperties()...))
 
 	folder := registry.Get(s.datacenterOf(s.entities[vm.Host]).VmFolder).(*simulator.Folder)
 	if vm.Folder != "" {
@@ -158,7 +159,7 @@ func (s *Server) Edit(providerID string, edit func(*VM)) {
 	for _, m := range s.vms {
 		if m.is(providerID) {
 			edit(&m.VM)
-			s.model.Map().AtomicUpdate(s.context(), m.object, s.propertiesOf(m.VM))
+			s.model.Map().AtomicUpdate(s.context(), m.object, append(s.propertiesOf(m.VM), m.deviceProperties()...))
 		}
 	}
 }
