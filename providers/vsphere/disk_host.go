@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -57,28 +58,29 @@ func (h *diskHost) LocalNode(ctx context.Context, nodeName string) (driver.Local
 		return driver.LocalNode{}, fmt.Errorf("%s does not hold the serial number of a VMware VM", h.serialFile)
 	}
 	node := driver.LocalNode{ID: strings.Join([]string{digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]}, "-"), MostVolumes: mostDisks}
+	// The provisioner refuses a node with no topology at all.
+	node.Topology = map[string]string{v1.LabelOSStable: runtime.GOOS}
 	if h.labels.fromTags() || h.labels.ClusterAsZone {
-		node.Topology, err = h.topology(ctx, nodeName)
+		err = h.addZone(ctx, nodeName, node.Topology)
 	}
 	return node, err
 }
 
-// topology repeats the labels that the manager gave the Node. It has them under
+// addZone repeats the labels that the manager gave the Node. It has them under
 // the tag categories' names too, as upstream's PersistentVolumes do.
-func (h *diskHost) topology(ctx context.Context, nodeName string) (map[string]string, error) {
+func (h *diskHost) addZone(ctx context.Context, nodeName string, topology map[string]string) error {
 	if h.client == nil {
-		return nil, errors.New("zones are on, so the node needs Kubernetes to read its Node")
+		return errors.New("zones are on, so the node needs Kubernetes to read its Node")
 	}
 	node, err := h.client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	zone, region := node.Labels[v1.LabelTopologyZone], node.Labels[v1.LabelTopologyRegion]
 	// The kubelet asks only once, so an early answer would stick.
 	if zone == "" && (h.labels.fromTags() || node.Spec.ProviderID == "") {
-		return nil, fmt.Errorf("zones are on, and Node %s has no label %s yet", nodeName, v1.LabelTopologyZone)
+		return fmt.Errorf("zones are on, and Node %s has no label %s yet", nodeName, v1.LabelTopologyZone)
 	}
-	topology := map[string]string{}
 	for _, label := range [][2]string{
 		{topologyDomain + h.labels.Zone, zone}, {topologyDomain + h.labels.Region, region}, {diskKind.ZoneKeys[0], zone}, {diskKind.RegionKey, region},
 	} {
@@ -86,7 +88,7 @@ func (h *diskHost) topology(ctx context.Context, nodeName string) (map[string]st
 			topology[key] = value
 		}
 	}
-	return topology, nil
+	return nil
 }
 
 // Locate goes by the disk's UUID, which a guest sees only under disk.EnableUUID.

@@ -2,6 +2,7 @@ package vsphere
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -145,7 +146,7 @@ func TestNodeRepeatsItsZoneLabelsOnceItHasThem(t *testing.T) {
 	local, err := host.LocalNode(r.Context(), m.NodeName)
 	r.Must(err)
 	r.Equal("topology", local.Topology, class{
-		"topology.csi.vmware.com/zone": "a", "topology.csi.vmware.com/region": "r",
+		"topology.csi.vmware.com/zone": "a", "topology.csi.vmware.com/region": "r", v1.LabelOSStable: runtime.GOOS,
 		"topology.csi.vmware.com/k8s-zone": "a", "topology.csi.vmware.com/k8s-region": "r",
 	})
 	r.Equal("calls to vCenter", len(r.Rig.Kit.Calls()), 0)
