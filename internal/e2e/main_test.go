@@ -31,15 +31,23 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 
 	ccm, stockMain = filepath.Join(dir, "ccm"), filepath.Join(dir, "stock-main")
+	if err := build(dir, module+"/ccm", module+"/examples/stock-main"); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+// build links programs into dir, with the race detector if the tests have it.
+func build(dir string, packages ...string) error {
 	args := []string{"build", "-ldflags=-s -w", "-o", dir}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	if output, err := exec.Command("go", append(args, module+"/ccm", module+"/examples/stock-main")...).CombinedOutput(); err != nil {
-		fmt.Printf("building the binaries: %v\n%s", err, output)
-		os.Exit(1)
+	if output, err := exec.Command("go", append(args, packages...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", packages, err, output)
 	}
-	m.Run()
+	return nil
 }
 
 func must(t *testing.T, err error) {

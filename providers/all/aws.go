@@ -1,4 +1,5 @@
-// Package all registers every provider, one to a file. Import it for that effect.
+//go:build !clouds || cloud_aws
+
 package all
 
 import _ "github.com/cloudkeel/cloudkeel/providers/aws" // registers "aws"

@@ -1,3 +1,5 @@
+//go:build !clouds || cloud_azure
+
 package all
 
 import _ "github.com/cloudkeel/cloudkeel/providers/azure" // registers "azure"
