@@ -4,6 +4,20 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 LAB = $(BIN)/lab -cloud=$(CLOUD) -ccm=$(BIN)/ccm
+MODULES := . examples/new-provider internal/release internal/tools
+
+DIST := $(BIN)/dist
+ARCHES ?= amd64 arm64
+comma := ,
+arches := $(subst $(comma), ,$(ARCHES))
+clouds := $(subst $(comma), ,$(CLOUDS))
+known_clouds := $(filter-out doc,$(basename $(notdir $(wildcard providers/all/*.go))))
+ifneq ($(filter-out $(known_clouds),$(clouds)),)
+$(error CLOUDS has $(filter-out $(known_clouds),$(clouds)); the known ones are: $(known_clouds))
+endif
+BUILD := go build $(if $(clouds),-tags='clouds $(addprefix cloud_,$(clouds))')
+STAMP := -X github.com/cloudkeel/cloudkeel/ccm/app.version=$(VERSION)
+API := go -C internal/release run ./api -module=$(CURDIR) -listing=$(CURDIR)/docs/api.txt
 
 # Each set of build flags compiles the SDKs again, so there are two: this one, and this one with -race.
 export CGO_ENABLED := 0
@@ -18,13 +32,26 @@ endif
 
 .DEFAULT_GOAL := help
 .PHONY: help build tools demo sim test test-moto test-mount test-openstack takeover bench bench-docs lint docs lab
+.PHONY: dist image test-chart test-modules test-install api api-check tidy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build bin/ccm
+build: ## Build bin/ccm [CLOUDS=aws,gce]
 	@echo "Building bin/ccm (the first time, the cloud SDKs take several minutes)"
-	@go build -ldflags '-X github.com/cloudkeel/cloudkeel/ccm/app.version=$(VERSION)' -o $(BIN)/ccm ./ccm
+	@$(BUILD) -ldflags '$(STAMP)' -o $(BIN)/ccm ./ccm
+
+dist: ## Build Linux binaries and their checksums into bin/dist [ARCHES=amd64,arm64] [CLOUDS=aws,gce]
+	@rm -rf $(DIST)
+	@for arch in $(arches); do \
+		echo "Building bin/dist/ccm_linux_$$arch (the first time, each architecture compiles the SDKs again)"; \
+		GOOS=linux GOARCH=$$arch $(BUILD) -ldflags '-s -w $(STAMP)' -o $(DIST)/ccm_linux_$$arch ./ccm || exit; \
+	done
+	@cd $(DIST) && sha256sum ccm_linux_* | tee SHA256SUMS
+
+image: dist ## Pack those binaries and CA roots into the OCI archive bin/dist/ccm.oci.tar
+	@go -C internal/release run ./image -o $(DIST)/ccm.oci.tar -version '$(VERSION)' $(DIST)/ccm_linux_*
+	@cd $(DIST) && sha256sum ccm.oci.tar | tee -a SHA256SUMS
 
 tools: $(CONTROL_PLANE) ## Build kube-apiserver and etcd into bin/, unless KUBEBUILDER_ASSETS is set
 
@@ -46,6 +73,23 @@ test-mount: ## Format, mount and grow loop devices; needs root, e2fsprogs and xf
 test-openstack: ## Run the conformance suite against a real OpenStack: CONFIG=cloud.conf [IMAGE=name] [FLAVOR=name] [RUN=pattern]
 	CONFIG='$(abspath $(CONFIG))' IMAGE='$(IMAGE)' FLAVOR='$(FLAVOR)' go test -v -count=1 -timeout=3h -tags=openstack -run='$(or $(RUN),TestReal)' ./providers/openstack
 
+test-chart: tools build ## Install the Helm chart for each cloud and run the demo as its account. Needs helm and promtool
+	go test -count=1 -timeout=30m -tags=chart ./ccm/deploy
+
+test-modules: ## Test the example provider and the release tools, which are modules of their own
+	go -C examples/new-provider test -count=1 ./...
+	go -C internal/release test -count=1 ./...
+
+test-install: tools lab ## Check go install and go get of the last commit, and the binary of make dist [CLOUD=aws]
+	@$(MAKE) --no-print-directory dist ARCHES=$$(go env GOARCH)
+	@internal/release/test-install.sh $(CLOUD) $(DIST)/ccm_linux_$$(go env GOARCH)
+
+api-check: ## Fail if the public API is incompatible with docs/api.txt
+	@$(API)
+
+api: ## List the public API in docs/api.txt anew [BREAKING=1]
+	@$(API) -write $(if $(filter-out 0,$(BREAKING)),-breaking)
+
 takeover: tools build lab ## Take over from upstream's manager and hand back: CLOUD=name PEER=binary [RECORD=1]
 	@$(LAB) -peer='$(PEER)' $(if $(filter-out 0,$(RECORD)),-record) takeover
 
@@ -59,10 +103,13 @@ bench-docs: lab ## Put the figures of the last benchmarks into docs/performance.
 
 lint: $(GOLANGCI_LINT) ## Check formatting, go.mod, go vet and golangci-lint
 	@unformatted=$$(gofmt -l ccm examples internal providers); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }
-	go mod tidy -diff
-	go -C internal/tools mod tidy -diff
-	go vet -tags=moto,mount,openstack ./...
+	for module in $(MODULES); do go -C $$module mod tidy -diff || exit; done
+	go vet -tags=chart,moto,mount,openstack ./...
 	$(GOLANGCI_LINT) run
+	for module in examples/new-provider internal/release; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run) || exit; done
+
+tidy: ## Run go mod tidy in every module
+	for module in $(MODULES); do go -C $$module mod tidy || exit; done
 
 docs: ## Regenerate the annotation tables in docs/
 	UPDATE_DOCS=1 go test -count=1 -run=AnnotationReference ./...

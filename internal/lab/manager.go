@@ -37,6 +37,8 @@ type Launch struct {
 	Binary string
 	// Flags and Env come after the lab's own, and so override them.
 	Flags, Env []string
+	// Bare leaves out the lab's own flags.
+	Bare bool
 }
 
 // StartManager starts a manager whose only environment is the simulator's, so
@@ -56,11 +58,15 @@ func (l *Lab) StartManager(launch Launch) (*Manager, error) {
 	}
 	defer log.Close()
 
-	cmd := exec.Command(launch.Binary, append([]string{
+	flags := []string{
 		"--cloud-provider=" + l.Provider, "--cloud-config=" + l.ConfigPath, "--kubeconfig=" + l.Kubeconfig,
 		"--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(port),
 		"--authorization-always-allow-paths=/healthz,/metrics,/configz,/debug/pprof/*",
-	}, launch.Flags...)...)
+	}
+	if launch.Bare {
+		flags = nil
+	}
+	cmd := exec.Command(launch.Binary, append(flags, launch.Flags...)...)
 	cmd.Env = slices.Concat([]string{"HOME=" + l.Dir, "GORACE=exitcode=0"}, sim.DeadEnd, l.Cloud.Env(), launch.Env)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
