@@ -13,8 +13,13 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
+const noKeyLogin = "shares are managed through Resource Manager; name storageAccount and resourceGroup in the class, and keep the secret for the node stage only"
+
 var (
-	shareKind = driver.VolumeKind{Name: "file.csi.azure.com", DefaultSize: 100 * driver.GiB, SizeUnit: driver.GiB, SharedWrites: true}
+	shareKind = driver.VolumeKind{
+		Name: "file.csi.azure.com", DefaultSize: 100 * driver.GiB, SizeUnit: driver.GiB, SharedWrites: true,
+		RefusedSecrets: map[string]string{keyField: noKeyLogin, "accountkey": noKeyLogin},
+	}
 
 	accountName = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
 	guid        = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)

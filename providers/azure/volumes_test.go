@@ -134,6 +134,12 @@ func TestAShareIsMountedWithTheKeyInItsSecret(t *testing.T) {
 	p.Equal("mounts", p.mounted(), []string{"data cifs"})
 }
 
+func TestAShareThatOnlyAnAccountsKeyReachesIsNeverCalledDeleted(t *testing.T) {
+	p := startPlugin(t, shareKind.Name)
+	_, err := p.DeleteVolume(p.Context(), &csi.DeleteVolumeRequest{VolumeId: "cluster-rg#elsewhere#data", Secrets: class{keyField: "a2V5"}})
+	p.Equal("code", status.Code(err), codes.FailedPrecondition)
+}
+
 func FuzzVolumeHandle(f *testing.F) {
 	c := &cloud{cfg: Config{SubscriptionID: azuresim.Subscription, ResourceGroup: "cluster-rg"}}
 	for _, seed := range []string{
