@@ -2,6 +2,7 @@ package azure
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -12,6 +13,8 @@ import (
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
+	"github.com/cloudkeel/cloudkeel/providers"
+	"github.com/cloudkeel/cloudkeel/providers/config"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -138,6 +141,25 @@ func TestAShareThatOnlyAnAccountsKeyReachesIsNeverCalledDeleted(t *testing.T) {
 	p := startPlugin(t, shareKind.Name)
 	_, err := p.DeleteVolume(p.Context(), &csi.DeleteVolumeRequest{VolumeId: "cluster-rg#elsewhere#data", Secrets: class{keyField: "a2V5"}})
 	p.Equal("code", status.Code(err), codes.FailedPrecondition)
+}
+
+func TestANodeNeedsNoConfigAndTakesOneKeyFromAny(t *testing.T) {
+	for text, want := range map[string]string{
+		"": defaultMetadataEndpoint, leastConfig: defaultMetadataEndpoint,
+		"\ufeffsubscriptionId: s\r\nINSTANCEMETADATAENDPOINT: http://127.0.0.1:1/": "http://127.0.0.1:1",
+	} {
+		file, err := config.Read("azure.json", strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		host, err := providers.OpenHost(t.Context(), Name, "", file) // which calls nothing
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := host.(diskHost).metadata.endpoint; got != want {
+			t.Errorf("the config %q gives the endpoint %s, want %s", text, got, want)
+		}
+	}
 }
 
 func FuzzVolumeHandle(f *testing.F) {
