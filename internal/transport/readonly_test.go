@@ -26,7 +26,7 @@ func TestAReadOnlyLayerSendsOnlyReads(t *testing.T) {
 		Reads: func(req *http.Request) bool { return req.URL.Path == "/search" },
 		Base: sendFunc(func(req *http.Request) (*http.Response, error) {
 			sent = append(sent, req.Method+" "+req.URL.Path)
-			return httptest.NewRecorder().Result(), nil
+			return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
 		}),
 	})
 	for _, c := range [][2]string{{"GET", "/a"}, {"POST", "/a"}, {"PUT", "/a"}, {"PATCH", "/a"}, {"DELETE", "/a"}, {"POST", "/search"}} {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -52,8 +53,9 @@ func (l Layer) For(api driver.API) http.RoundTripper {
 
 type transport struct {
 	Layer
-	api   driver.API
-	pause pause
+	api      driver.API
+	pause    pause
+	spacings sync.Map // by operation
 }
 
 // outcome is a finished attempt.
@@ -66,7 +68,7 @@ type outcome struct {
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, operation := req.Context(), t.api.Operation(req)
 	for attempt := 0; ; attempt++ {
-		if err := t.waitForTurn(req); err != nil {
+		if err := t.waitForTurn(req, operation); err != nil {
 			if req.Body != nil {
 				_ = req.Body.Close() // a RoundTripper owns the body
 			}
@@ -105,7 +107,7 @@ func (t *transport) delay(attempt int, call outcome) time.Duration {
 	return max(backoff(attempt), call.retryAfter)
 }
 
-func (t *transport) waitForTurn(req *http.Request) error {
+func (t *transport) waitForTurn(req *http.Request, operation string) error {
 	if t.ReadOnly && !t.reads(req) {
 		return writegate.ErrReadOnly
 	}
@@ -121,7 +123,7 @@ func (t *transport) waitForTurn(req *http.Request) error {
 		reservation.CancelAt(t.Clock.Now())
 		return err
 	}
-	return t.pause.wait(ctx)
+	return t.spacingOf(operation).wait(ctx, &t.pause)
 }
 
 func (t *transport) reads(req *http.Request) bool {
@@ -139,6 +141,11 @@ func (t *transport) send(req *http.Request, operation string) (*http.Response, o
 
 	start := t.Clock.Now()
 	resp, err := t.api.Base.RoundTrip(req.WithContext(ctx))
+	if err == nil && req.Method != http.MethodHead && t.reads(req) {
+		if err = checkContent(resp); err != nil {
+			resp = nil
+		}
+	}
 	call := outcome{Call: driver.Call{Operation: operation, Duration: t.Clock.Since(start)}}
 	if err != nil {
 		cancel()
@@ -149,6 +156,7 @@ func (t *transport) send(req *http.Request, operation string) (*http.Response, o
 		call.retryAfter = retryAfter(resp.Header, t.Clock.Now())
 		resp.Body = body{resp.Body, cancelOnClose{resp.Body, cancel}}
 		t.pause.observe(start, call.Throttled, resp.Header)
+		t.spacingOf(operation).observe(start, t.Clock.Now(), call.Throttled)
 	}
 
 	log.Info("Cloud call ended", "provider", t.Provider, "operation", operation,

@@ -80,7 +80,8 @@ func TestThrottlingPausesLaterCallsForLongerEachTime(t *testing.T) {
 			t.Fatalf("the SDK gets the body %q", body)
 		}
 	}
-	for i, least := range []time.Duration{250, 500, 1000, 0, 250} {
+	// A success ends the pauses, and leaves the gaps between calls of the operation.
+	for i, least := range []time.Duration{250, 500, 1000, 175, 350} {
 		if gap, least := c.arrivals[i+1]-c.arrivals[i], least*time.Millisecond; gap < least || gap > least*5/4 {
 			t.Errorf("gap %d is %s, want %s and a little", i, gap, least)
 		}
