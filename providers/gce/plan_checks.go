@@ -150,7 +150,7 @@ func (p *planner) planSharedCheckDeletion(ctx context.Context, k kind) error {
 // planUnusedChecks removes the check of the other traffic policy.
 func (p *planner) planUnusedChecks(ctx context.Context, ownExists, usedShared bool) error {
 	switch {
-	case p.spec.local && usedShared:
+	case p.spec.local && usedShared || p.sharedCheckIsIdle():
 		return p.planSharedCheckDeletion(ctx, p.spec.kind)
 	case !p.spec.local && ownExists:
 		return p.planOwnCheckDeletion(ctx, p.spec.kind, true)

@@ -221,7 +221,7 @@ func (p *planner) planGroupBackends(ctx context.Context) (check string, err erro
 
 // planUnusedInternalParts comes last, when their replacements work.
 func (p *planner) planUnusedInternalParts(ctx context.Context, unused unusedParts) error {
-	if err := p.planBackendServiceDeletion(ctx, unused.backendServices...); err != nil {
+	if err := p.planBackendServiceDeletion(ctx, slicesx.SortedSet(append(unused.backendServices, p.idleBackendServices()...))...); err != nil {
 		return err
 	}
 	var own *probe

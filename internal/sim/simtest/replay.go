@@ -108,7 +108,10 @@ func (r *replay) adoptNodes() {
 func (r *replay) adoptServices() {
 	balancer, _ := r.provider.LoadBalancer()
 	for i := range r.Services {
-		service := r.cluster.PutService(&r.Services[i])
+		r.cluster.PutService(&r.Services[i])
+	}
+	for i := range r.Services {
+		service := r.cluster.Service(&r.Services[i])
 		status, err := balancer.EnsureLoadBalancer(r.Context(), clusterName, service, r.nodes)
 		check(r.T, err)
 		check(r.T, balancer.UpdateLoadBalancer(r.Context(), clusterName, service, r.nodes))
