@@ -2,6 +2,7 @@ package openstack
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -39,6 +40,13 @@ func (n names) legacy() string { return cloudprovider.DefaultLoadBalancerName(n.
 
 // child names a listener, pool or monitor after the index of its port.
 func (n names) child(kind string, index int) string { return cut("%s_%d_%s", kind, index, n.balancer) }
+
+// isChild reports whether name is that of a child of the kind, at any index.
+func (n names) isChild(kind, name string) bool {
+	digits, _, _ := strings.Cut(strings.TrimPrefix(name, kind+"_"), "_")
+	index, err := strconv.Atoi(digits)
+	return err == nil && name == n.child(kind, index)
+}
 
 func (n names) description() string {
 	return cut("Kubernetes external service %s/%s from cluster %s", n.service.Namespace, n.service.Name, n.cluster)

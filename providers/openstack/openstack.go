@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
@@ -105,6 +106,8 @@ type cloud struct {
 	kubernetes atomic.Pointer[kubernetes] // nil until Initialize
 	// rewrites guards the lists that Neutron can only replace whole.
 	rewrites locks.Set
+	// paired holds the routes that are known to have their address pair.
+	paired sync.Map
 }
 
 var (

@@ -106,8 +106,11 @@ func (p *planner) planDeparture(ctx context.Context, lb *balancer) (err error) {
 			}
 		}
 		p.add(p.balancerDeletion(false))
-	} else if tags, changed := retagged(s.Tags, nil, append(p.formerTags(), s.name)); changed {
-		p.updateBalancer("remove the Service's tag", loadbalancers.UpdateOpts{Tags: &tags})
+	} else {
+		p.removeStrandedPools()
+		if tags, changed := retagged(s.Tags, nil, append(p.formerTags(), s.name)); changed {
+			p.updateBalancer("remove the Service's tag", loadbalancers.UpdateOpts{Tags: &tags})
+		}
 	}
 	if s.ProvisioningStatus == failed && len(p.plan.Changes) > before {
 		return p.brokenError()

@@ -55,6 +55,7 @@ func (p *planner) planListeners(ctx context.Context) error {
 			p.removeListener(l, "the Service has no such port")
 		}
 	}
+	p.removeStrandedPools()
 	return nil
 }
 

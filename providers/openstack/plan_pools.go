@@ -2,6 +2,7 @@ package openstack
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
@@ -119,6 +120,17 @@ func (p *planner) removePool(pool pools.Pool, reason string, restsOn ...string) 
 	p.add(p.disruptive(p.octaviaChange(driver.Delete, poolKind, pool.ID, reason, func(ctx context.Context) error {
 		return pools.Delete(ctx, p.LoadBalancer, pool.ID).Err
 	}), restsOn...))
+}
+
+// removeStrandedPools deletes those of the Service that outlived their listener,
+// as they do when it is deleted by hand.
+func (p *planner) removeStrandedPools() {
+	for _, pool := range p.children.pools {
+		used := slices.ContainsFunc(p.children.listeners, func(l listeners.Listener) bool { return l.DefaultPoolID == pool.ID })
+		if !used && len(pool.Listeners) == 0 && p.names.isChild(poolKind, pool.Name) {
+			p.removePool(pool, "it has no listener")
+		}
+	}
 }
 
 // probePort returns kube-proxy's health port if the monitor is to ask it, or 0.

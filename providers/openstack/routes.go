@@ -2,14 +2,13 @@ package openstack
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/extraroutes"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/osapi"
@@ -44,7 +43,8 @@ func (c *cloud) router(ctx context.Context) (router, error) {
 func routeName(r routers.Route) string { return r.DestinationCIDR + " via " + r.NextHop }
 
 // Routes returns all of the router's routes, since none bears an owner's mark.
-// One whose next hop is no Node's address is a blackhole.
+// One whose next hop is no Node's address is a blackhole. A Node's own route is
+// left out while it lacks its address pair, so that CreateRoute finishes it.
 func (c *cloud) Routes(ctx context.Context, _ string) ([]driver.Route, error) {
 	current, err := c.router(ctx)
 	if err != nil {
@@ -55,6 +55,7 @@ func (c *cloud) Routes(ctx context.Context, _ string) ([]driver.Route, error) {
 		return nil, err
 	}
 	var routes []driver.Route
+	hops := sync.OnceValues(func() ([]port, error) { return c.routedPorts(ctx) })
 	for _, r := range current.Routes {
 		destination, err := netip.ParsePrefix(r.DestinationCIDR)
 		if err != nil {
@@ -63,10 +64,22 @@ func (c *cloud) Routes(ctx context.Context, _ string) ([]driver.Route, error) {
 		nodes := holders[ipOf(r.NextHop)]
 		route := driver.Route{Name: routeName(r), Destination: destination, Blackhole: len(nodes) == 0}
 		// A Node whose server is gone may still show an address that another has now.
-		for _, node := range nodes {
-			if route.Target.Name == "" || node.Spec.PodCIDR == r.DestinationCIDR || slices.Contains(node.Spec.PodCIDRs, r.DestinationCIDR) {
-				route.Target.Name = node.Name
+		owns := func(node *v1.Node) bool {
+			return node.Spec.PodCIDR == r.DestinationCIDR || slices.Contains(node.Spec.PodCIDRs, r.DestinationCIDR)
+		}
+		owner := slices.IndexFunc(nodes, owns)
+		if len(nodes) > 0 {
+			route.Target.Name = nodes[max(owner, 0)].Name
+		}
+		if _, paired := c.paired.Load(r); owner >= 0 && c.routing.addressPairs && !paired {
+			candidates, err := hops()
+			if err != nil {
+				return nil, err
 			}
+			if slices.ContainsFunc(candidates, func(p port) bool { return p.blocks(ipOf(r.NextHop), destination) }) {
+				continue
+			}
+			c.paired.Store(r, true)
 		}
 		routes = append(routes, route)
 	}
@@ -89,8 +102,8 @@ func (c *cloud) nodesByAddress() (map[netip.Addr][]*v1.Node, error) {
 	return holders, nil
 }
 
-// CreateRoute adds the address pair first: a route that is listed is never
-// looked at again, so it must be complete.
+// CreateRoute adds the route first: without one, nothing would show that the
+// address pair is ours to remove.
 func (c *cloud) CreateRoute(ctx context.Context, req driver.RouteRequest) error {
 	addresses := req.Instance.Addresses
 	if req.Target.Node != nil {
@@ -112,15 +125,19 @@ func (c *cloud) CreateRoute(ctx context.Context, req driver.RouteRequest) error 
 		return err
 	}
 
-	added, err := c.allowPair(ctx, route)
+	allowPair, err := c.planPair(ctx, route)
 	if err != nil {
 		return err
 	}
-	err = c.setRoute(ctx, route, true)
-	if added && errors.Is(err, driver.ErrRejected) {
-		return errors.Join(err, c.revokePair(ctx, route))
+	c.paired.Delete(route)
+	if err := c.setRoute(ctx, route, true); err != nil {
+		return err
 	}
-	return err
+	if err := allowPair(); err != nil {
+		return err
+	}
+	c.paired.Store(route, true)
+	return nil
 }
 
 // DeleteRoute implements driver.Router.
@@ -135,6 +152,7 @@ func (c *cloud) deleteRoutes(ctx context.Context, match func(routers.Route) bool
 		return err
 	}
 	for _, route := range slicesx.Where(current.Routes, match) {
+		c.paired.Delete(route)
 		if err := c.revokePair(ctx, route); err != nil {
 			return err
 		}
@@ -165,62 +183,4 @@ func (c *cloud) setRoute(ctx context.Context, route routers.Route, present bool)
 		}
 		return routers.Update(ctx, c.Network, id, routers.UpdateOpts{Routes: &routes, RevisionNumber: current.Revision}).Err
 	})
-}
-
-// allowPair lets the next hop's port send from the route's destination.
-func (c *cloud) allowPair(ctx context.Context, route routers.Route) (added bool, err error) {
-	if !c.routing.addressPairs {
-		return false, nil
-	}
-	hop, found, err := c.nextHopPort(ctx, route)
-	if err != nil {
-		return false, err
-	}
-	if !found {
-		return false, fmt.Errorf("no port on the networks of router %s has the address %s", c.cfg.Route.RouterID, route.NextHop)
-	}
-	err = c.editPort(ctx, hop.ID, func(p port) *ports.UpdateOpts {
-		if added = p.Secured && !slices.ContainsFunc(p.AddressPairs, pairOf(route)); !added {
-			return nil
-		}
-		return &ports.UpdateOpts{AllowedAddressPairs: new(append(p.AddressPairs, ports.AddressPair{IPAddress: route.DestinationCIDR}))}
-	})
-	return added, err
-}
-
-func (c *cloud) revokePair(ctx context.Context, route routers.Route) error {
-	if !c.routing.addressPairs {
-		return nil
-	}
-	hop, found, err := c.nextHopPort(ctx, route)
-	if err != nil || !found {
-		return err
-	}
-	return c.editPort(ctx, hop.ID, func(p port) *ports.UpdateOpts {
-		if !slices.ContainsFunc(p.AddressPairs, pairOf(route)) {
-			return nil
-		}
-		return &ports.UpdateOpts{AllowedAddressPairs: new(slices.DeleteFunc(p.AddressPairs, pairOf(route)))}
-	})
-}
-
-func pairOf(route routers.Route) func(ports.AddressPair) bool {
-	return func(pair ports.AddressPair) bool { return pair.IPAddress == route.DestinationCIDR }
-}
-
-// nextHopPort looks only on the router's networks: another network of the
-// project may use the same addresses.
-func (c *cloud) nextHopPort(ctx context.Context, route routers.Route) (hop port, found bool, err error) {
-	interfaces, err := c.portsOf(ctx, c.cfg.Route.RouterID)
-	if err != nil {
-		return port{}, false, err
-	}
-	candidates, err := c.portsWhere(ctx, "fixed_ips", "ip_address="+route.NextHop, func(p port) bool {
-		_, holds := p.subnetOf(ipOf(route.NextHop))
-		return holds && slices.ContainsFunc(interfaces, func(i port) bool { return i.NetworkID == p.NetworkID })
-	})
-	if len(candidates) == 0 {
-		return port{}, false, err
-	}
-	return candidates[0], true, err
 }
