@@ -35,6 +35,9 @@ type Suite struct {
 	// Volumes are the kinds of volume to check. The default is one, with no
 	// parameters.
 	Volumes []VolumeVariant
+	// OwnsFootprint, if set, picks out what the suite has made. A cloud that
+	// anything else uses needs it, since the suite deletes orphans.
+	OwnsFootprint func(driver.Footprint) bool
 	// RealTime makes waits take their time, as a real cloud needs. Otherwise
 	// the provider runs on a clock that skips them.
 	RealTime bool

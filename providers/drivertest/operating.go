@@ -93,6 +93,9 @@ func (f *fixture) orphans(nodes []*v1.Node, living ...*v1.Service) (found []driv
 		all, err := f.tryFootprints(nodes)
 		f.must(err, "listing footprints")
 		f.equal("different names of footprints", len(slicesx.SortedSet(footprintNames(all))), len(all))
+		if f.suite.OwnsFootprint != nil {
+			all = slicesx.Where(all, f.suite.OwnsFootprint)
+		}
 		found = slicesx.Where(all, func(footprint driver.Footprint) bool { return !slices.ContainsFunc(living, footprint.ClaimedBy) })
 	})
 	return found
@@ -126,7 +129,9 @@ func (f *fixture) deleteOrphans(nodes []*v1.Node, living ...*v1.Service) {
 func orphansAreFoundAndDeletedAlone(f *fixture) {
 	nodes := f.joinNodes(2)
 	empty := f.resources()
-	f.equal("footprints in an empty cloud", footprintNames(f.orphans(nodes)), []string(nil))
+	if strangers := footprintNames(f.orphans(nodes)); len(strangers) > 0 {
+		f.Fatalf("the cloud has the footprints %q, which the check would delete; set Suite.OwnsFootprint", strangers)
+	}
 	kept := f.ensure(f.newService("kept"), nodes)
 	withKept := f.resources()
 	lost := f.ensure(f.newService("lost"), nodes)

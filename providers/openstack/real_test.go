@@ -48,6 +48,7 @@ func TestRealConformance(t *testing.T) {
 	}
 	drivertest.Run(t, drivertest.Suite{
 		NewHarness: under(func(*LoadBalancer) {}), MalformedIDs: malformedIDs, RealTime: true,
+		OwnsFootprint: func(f driver.Footprint) bool { return slices.ContainsFunc(site.services, f.ClaimedBy) },
 		Variants: []drivertest.Variant{
 			{Name: "AsConfigured", Prepare: site.adopt},
 			{Name: "GroupsAndSerialWithoutCascade", Prepare: site.adopt, NewHarness: under(func(lb *LoadBalancer) {
