@@ -24,8 +24,10 @@ const DeviceKey = "DevicePath"
 type Service struct {
 	Storage, Compute *gophercloud.ServiceClient
 	// V1 is set for the first version of the API. It spells names differently
-	// and has no links between pages. Rackspace, which alone has it, has no zones.
+	// and has no links between pages.
 	V1 bool
+	// IgnoreZones is set if a volume's zone says nothing of which servers reach it.
+	IgnoreZones bool
 }
 
 var _ driver.Attacher = Service{}
@@ -89,7 +91,7 @@ func (s Service) list(ctx context.Context, query url.Values) ([]record, error) {
 // Before that, the volume is merely "reserved" or "attaching".
 func (s Service) translate(r record) driver.Volume {
 	volume := driver.Volume{ID: r.ID, Size: r.Size * driver.GiB, State: stateOf(r.Status), Shareable: bool(r.Multiattach)}
-	if zone := nova.Label(r.Zone); zone != "" && !s.V1 {
+	if zone := nova.Label(r.Zone); zone != "" && !s.IgnoreZones {
 		volume.Zones = []string{zone}
 	}
 	state := driver.Attached

@@ -156,11 +156,8 @@ type VolumePlan struct {
 	Existing *Volume
 	Zones    []string
 	Conflict string
-	// AnyZone is set if the cloud's zones of volumes are not those of nodes. The
-	// result then has the request's zones.
-	AnyZone bool
 	// Reach and Region, if set, are the result's zones and region, for a cloud
-	// where they are too dear to find on every read.
+	// where reads cannot tell, or only at a price.
 	Reach  []string
 	Region string
 

@@ -36,7 +36,8 @@ var (
 
 // VolumeDrivers implements driver.VolumeProvider.
 func (c *cloud) VolumeDrivers() []driver.VolumeDriver {
-	return []driver.VolumeDriver{&cinderVolumes{Service: cinder.Service{Storage: c.BlockStorage, Compute: c.Compute}, cfg: c.cfg.BlockStorage}}
+	service := cinder.Service{Storage: c.BlockStorage, Compute: c.Compute, IgnoreZones: c.cfg.BlockStorage.IgnoreVolumeAZ}
+	return []driver.VolumeDriver{&cinderVolumes{Service: service, cfg: c.cfg.BlockStorage}}
 }
 
 func (*cinderVolumes) Kind() driver.VolumeKind { return cinderKind }

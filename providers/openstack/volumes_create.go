@@ -49,7 +49,10 @@ func (v *cinderVolumes) PlanVolume(ctx context.Context, req driver.VolumeRequest
 		return driver.VolumePlan{}, err
 	}
 	plan, err := v.Plan(ctx, spec)
-	if plan.AnyZone = v.cfg.IgnoreVolumeAZ; err != nil || plan.Existing != nil {
+	if v.cfg.IgnoreVolumeAZ {
+		plan.Reach = req.Zones
+	}
+	if err != nil || plan.Existing != nil {
 		return plan, err
 	}
 	spec.Hints, err = v.hintsOf(ctx, req.Claim)

@@ -89,6 +89,7 @@ func TestAVolumeReportsTheZoneThatCinderGaveIt(t *testing.T) {
 	r.Equal("after a fallback", zones("c", nil, "compute-1"), []string{"main"})
 	r.configure("[BlockStorage]", "ignore-volume-az = true")
 	r.Equal("with ignore-volume-az", zones("d", class{"availability": "east"}, "compute-1", "compute-2"), []string{"compute-1", "compute-2"})
+	r.Equal("with ignore-volume-az and no topology", zones("e", nil), []string(nil))
 }
 
 func TestARefusedVolumeSaysWhyAndLeavesNothing(t *testing.T) {

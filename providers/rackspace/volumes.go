@@ -21,7 +21,7 @@ type blockStorage struct{ cinder.Service }
 
 // VolumeDrivers implements driver.VolumeProvider.
 func (c *cloud) VolumeDrivers() []driver.VolumeDriver {
-	return []driver.VolumeDriver{blockStorage{cinder.Service{Storage: c.BlockStorage, Compute: c.Compute, V1: true}}}
+	return []driver.VolumeDriver{blockStorage{cinder.Service{Storage: c.BlockStorage, Compute: c.Compute, V1: true, IgnoreZones: true}}}
 }
 
 // Disabled implements driver.Switchable.

@@ -34,9 +34,6 @@ func (m *Manager) Create(ctx context.Context, req Request) (Created, error) {
 	}
 	m.unclaimed.Delete(req.Name)
 	maps.Copy(attributes, c.plan.Attributes)
-	if c.plan.AnyZone {
-		c.volume.Zones = wanted.Zones
-	}
 	if len(c.plan.Reach) > 0 {
 		c.volume.Zones, c.volume.Region = c.plan.Reach, c.plan.Region
 	}
