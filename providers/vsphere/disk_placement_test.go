@@ -133,7 +133,9 @@ func TestWithNoNodesZonesComeFromTags(t *testing.T) {
 
 func TestNodeRepeatsItsZoneLabelsOnceItHasThem(t *testing.T) {
 	r, m := newDiskRig(t)
-	file, err := config.Read("node.conf", strings.NewReader(r.Enter(m)+tagZones))
+	t.Setenv("VSPHERE_LABEL_ZONE", vcsim.ZoneCategory)
+	t.Setenv("VSPHERE_LABEL_REGION", vcsim.RegionCategory)
+	file, err := config.Read("node.conf", strings.NewReader(r.Enter(m)))
 	r.Must(err)
 	host, err := providers.OpenHost(r.Context(), Name, "", file)
 	r.Must(err)

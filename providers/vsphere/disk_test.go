@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
 	vcsim "github.com/cloudkeel/cloudkeel/internal/sim/vsphere"
+	"github.com/cloudkeel/cloudkeel/providers/config"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 	"github.com/cloudkeel/cloudkeel/providers/volumes"
@@ -246,6 +249,16 @@ func TestDetachedDiskGrows(t *testing.T) {
 	r.Equal("size", r.disk(id).MiB, int64(20<<10))
 	_, err = r.Volumes().Expand(r.Context(), id, volumes.Range{Least: 900 * driver.GiB})
 	simtest.Fails(t, err, "NoDiskSpace", driver.ErrExhausted.Error())
+}
+
+func TestNodeNeedsNoConfigButOnlyTakesAVMwareSerial(t *testing.T) {
+	_, err := openHosts(t.Context(), config.File{}, driver.Env{})
+	host := diskHost{serialFile: filepath.Join(t.TempDir(), "serial")}
+	if err := errors.Join(err, os.WriteFile(host.serialFile, []byte("4210ab01-a1b2-c3d4-8000-000000000001\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	_, err = host.LocalNode(t.Context(), "node-1")
+	simtest.Fails(t, err, host.serialFile, "VMware VM")
 }
 
 func TestNodeFindsNoDiskWithoutAWholeUUID(t *testing.T) {
