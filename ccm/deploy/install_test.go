@@ -42,6 +42,7 @@ func TestTheInstalledChartManagesACluster(t *testing.T) {
 			must(t, d.CleanUp(t.Context()))
 			r.expectOnlyReadersGetMetrics(port)
 			r.expectNoBroadAccess()
+			r.expectOnlyVSphereNodesReadNodes()
 		})
 	}
 	if len(untested) > 0 {
@@ -93,13 +94,26 @@ func (r release) expectNoBroadAccess() {
 		{Namespace: namespace, Verb: "update", Group: "coordination.k8s.io", Resource: "leases", Name: "kube-controller-manager"},
 		{Namespace: namespace, Verb: "delete", Resource: "services"},
 	} {
-		for _, account := range []string{"cloudkeel-manager", "cloudkeel-csi-controller"} {
-			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: "system:serviceaccount:" + namespace + ":" + account, ResourceAttributes: &action,
-			}}
-			if get(r.Client.AuthorizationV1().SubjectAccessReviews().Create(r.Context(), review, metav1.CreateOptions{}))(r.T).Status.Allowed {
+		for _, account := range []string{"cloudkeel-manager", "cloudkeel-csi-controller", "cloudkeel-csi-node"} {
+			if r.allows(account, action) {
 				r.Errorf("%s may %+v", account, action)
 			}
 		}
 	}
+}
+
+func (r release) expectOnlyVSphereNodesReadNodes() {
+	pod := get(r.Client.AppsV1().DaemonSets(namespace).Get(r.Context(), "cloudkeel-csi-disk-node", metav1.GetOptions{}))(r.T).Spec.Template.Spec
+	hasToken := pod.AutomountServiceAccountToken == nil || *pod.AutomountServiceAccountToken
+	reads := r.allows(pod.ServiceAccountName, authorizationv1.ResourceAttributes{Verb: "get", Resource: "nodes"})
+	if want := r.Provider == "vsphere"; hasToken != want || reads != want {
+		r.Errorf("a CSI node has a token: %t, and may read Nodes: %t; want %t", hasToken, reads, want)
+	}
+}
+
+func (r release) allows(account string, action authorizationv1.ResourceAttributes) bool {
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: "system:serviceaccount:" + namespace + ":" + account, ResourceAttributes: &action,
+	}}
+	return get(r.Client.AuthorizationV1().SubjectAccessReviews().Create(r.Context(), review, metav1.CreateOptions{}))(r.T).Status.Allowed
 }

@@ -19,7 +19,11 @@ spec:
       labels:
         {{- include "cloudkeel.selector" $component | nindent 8 }}
     spec:
+      {{- if eq $.Values.provider "vsphere" }}
+      serviceAccountName: {{ include "cloudkeel.name" $ }}-csi-node
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       priorityClassName: system-node-critical
       # For the metadata service, and so that a mounted share outlives the pod.
       hostNetwork: true

@@ -24,4 +24,16 @@
       - external-resizer-{{ $lease }}
       {{- end }}
 {{- include "cloudkeel.grantCredentials" (list . "csi-controller") }}
+{{- if eq .Values.provider "vsphere" }}
+---
+# A guest cannot tell its zone, so it reads its Node. The account has none of
+# serviceAccountAnnotations, which could give every Node a cloud identity.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "cloudkeel.metadata" (list . "csi-node") | nindent 2 }}
+---
+{{ include "cloudkeel.grant" (list . "csi-node" "csi-node" "") }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
 {{- end }}
