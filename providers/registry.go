@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spf13/pflag"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
@@ -31,6 +32,10 @@ type Provider struct {
 	// OpenHosts makes the node's side of each kind of volume, if there are any.
 	// The file is zero if none was given, as is usual on a node.
 	OpenHosts func(ctx context.Context, file config.File, env driver.Env) ([]driver.VolumeHost, error)
+	// AddFlags, if set, adds the flags that the cloud's upstream manager has. If
+	// the provider is chosen, apply gives their values to its unused driver. Only
+	// ccm reads them, so each should be a config key too.
+	AddFlags func(*pflag.FlagSet) (apply func(driver.Driver) error)
 
 	// RefusedFlags and RefusedControllers name what the cloud's upstream manager
 	// has and this provider lacks, each with the reason and the way out. ccm

@@ -83,9 +83,8 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	o.podCIDRs.addFlags(o.sections.FlagSet("node IPAM controller"))
 	o.applyProviderFlags = map[string]func(driver.Driver) error{}
 	for _, p := range providers.Registered() {
-		own := pflag.NewFlagSet(p.Name, pflag.ContinueOnError)
-		if o.applyProviderFlags[p.Name] = p.AddFlags(own); own.HasFlags() {
-			o.sections.FlagSet(providerSection(p.Name)).AddFlagSet(own)
+		if p.AddFlags != nil {
+			o.applyProviderFlags[p.Name] = p.AddFlags(o.sections.FlagSet(providerSection(p.Name)))
 		}
 	}
 

@@ -74,7 +74,10 @@ func (o *options) openCloud(ctx context.Context) (*providers.Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cloud, o.applyProviderFlags[o.providerName()](cloud.Driver())
+	if apply, hasFlags := o.applyProviderFlags[o.providerName()]; hasFlags {
+		return cloud, apply(cloud.Driver())
+	}
+	return cloud, nil
 }
 
 func (o *options) restConfig() (*rest.Config, error) {

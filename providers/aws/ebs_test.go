@@ -6,8 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
-
 	"github.com/cloudkeel/cloudkeel/internal/csi/csitest"
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	awssim "github.com/cloudkeel/cloudkeel/internal/sim/aws"
@@ -254,19 +252,6 @@ func TestVerifyingAThousandAttachmentsCostsTwoPages(t *testing.T) {
 			})
 		}
 	})
-	published := 0
-	calls := r.Calls(func() {
-		for req := (&csi.ListVolumesRequest{MaxEntries: 100}); published == 0 || req.StartingToken != ""; {
-			page, err := d.ListVolumes(t.Context(), req)
-			r.Must(err)
-			for _, entry := range page.Entries {
-				published += len(entry.Status.PublishedNodeIds)
-			}
-			if req.StartingToken = page.NextToken; published == 0 {
-				t.Fatal("the first page has no published node")
-			}
-		}
-	})
-	r.Equal("published nodes", published, 1000)
+	calls := r.Calls(func() { r.Equal("published nodes", d.CountPublished(t), 1000) })
 	r.Equal("calls", len(calls), 2)
 }

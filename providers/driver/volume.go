@@ -156,16 +156,21 @@ type VolumePlan struct {
 	Existing *Volume
 	Zones    []string
 	Conflict string
-	// Reach and Region, if set, are the result's zones and region, for a cloud
-	// where reads cannot tell, or only at a price.
-	Reach  []string
-	Region string
+	// Reach, if set, stands in place of the result's zones and region, for a
+	// cloud whose volumes do not tell which nodes can use them.
+	Reach *Reach
 
 	// Create makes the volume and returns its handle. No layer may repeat the
 	// call to the cloud unless the cloud can tell that it is a repeat.
 	Create func(context.Context) (id string, err error)
 	// Finish, if set, runs when the volume is ready, whether new or existing.
 	Finish func(context.Context, Volume) error
+}
+
+// Reach says where a volume can be attached. No zones means anywhere.
+type Reach struct {
+	Zones  []string
+	Region string
 }
 
 // Expander is a VolumeDriver whose volumes can grow.

@@ -28,10 +28,9 @@ const Name = "gce"
 
 func init() {
 	providers.Register(providers.Provider{
-		Name: Name, Prototype: (*cloud)(nil), Open: open, OpenHosts: openHosts,
+		Name: Name, Prototype: (*cloud)(nil), Open: open, OpenHosts: openHosts, AddFlags: addFlags,
 		RefusedFlags: refusedFlags(), RefusedControllers: refusedControllers(),
 	})
-	providers.RegisterFlags(Name, addFlags)
 }
 
 // New returns the provider, with the credentials that cfg names. ctx covers

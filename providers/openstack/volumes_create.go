@@ -50,7 +50,7 @@ func (v *cinderVolumes) PlanVolume(ctx context.Context, req driver.VolumeRequest
 	}
 	plan, err := v.Plan(ctx, spec)
 	if v.cfg.IgnoreVolumeAZ {
-		plan.Reach = req.Zones
+		plan.Reach = &driver.Reach{Zones: req.Zones}
 	}
 	if err != nil || plan.Existing != nil {
 		return plan, err

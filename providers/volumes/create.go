@@ -34,8 +34,8 @@ func (m *Manager) Create(ctx context.Context, req Request) (Created, error) {
 	}
 	m.unclaimed.Delete(req.Name)
 	maps.Copy(attributes, c.plan.Attributes)
-	if len(c.plan.Reach) > 0 {
-		c.volume.Zones, c.volume.Region = c.plan.Reach, c.plan.Region
+	if reach := c.plan.Reach; reach != nil {
+		c.volume.Zones, c.volume.Region = reach.Zones, reach.Region
 	}
 	return Created{Volume: c.volume, Attributes: attributes}, nil
 }

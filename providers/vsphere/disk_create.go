@@ -41,7 +41,9 @@ func (d disks) PlanVolume(ctx context.Context, req driver.VolumeRequest) (driver
 	}
 	plan := driver.VolumePlan{Size: spec.size, Attributes: attributesOf(chosen.policy)}
 	plan.Create = func(ctx context.Context) (string, error) { return chosen.create(ctx, spec) }
-	if plan.Reach, plan.Region = a.reach(chosen.datastore, req.Zones); len(req.Zones) > 0 && len(plan.Reach) == 0 {
+	zones, region := a.reach(chosen.datastore, req.Zones)
+	plan.Reach = &driver.Reach{Zones: zones, Region: region}
+	if len(req.Zones) > 0 && len(zones) == 0 {
 		return plan, fmt.Errorf("%w: datastore %s serves no whole zone of %q", driver.ErrInvalid, chosen.Summary.Name, req.Zones)
 	}
 	return plan, nil

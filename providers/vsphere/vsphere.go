@@ -31,11 +31,11 @@ func init() {
 		Prototype: (*cloud)(nil),
 		Open:      open,
 		OpenHosts: openHosts,
+		AddFlags:  addFlags,
 		RefusedProviders: []providers.Refusal{
 			{Name: "vsphere-paravirtual", Reason: "a Supervisor's guest cluster must keep the manager that the Supervisor installs"},
 		},
 	})
-	providers.RegisterFlags(Name, addFlags)
 }
 
 // Clients are ready SDK clients for one vCenter. The caller keeps them logged
