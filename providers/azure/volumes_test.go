@@ -43,10 +43,10 @@ func startPlugin(t *testing.T, name string) plugin {
 	return plugin{r, csitest.Start(t, r.Harness, name)}
 }
 
-func (p plugin) provision(name string, parameters class) *csi.Volume {
+func (p plugin) provision(parameters class) *csi.Volume {
 	p.Helper()
 	reply, err := p.Driver.CreateVolume(p.Context(), &csi.CreateVolumeRequest{
-		Name: name, Parameters: parameters, VolumeCapabilities: []*csi.VolumeCapability{csitest.FileSystem("")},
+		Name: "data", Parameters: parameters, VolumeCapabilities: []*csi.VolumeCapability{csitest.FileSystem("")},
 		AccessibilityRequirements: &csi.TopologyRequirement{Requisite: []*csi.Topology{{Segments: class{diskZoneKey: "eastus-2"}}}},
 	})
 	p.Must(err)
@@ -85,7 +85,7 @@ func (p plugin) mounted() (devices []string) {
 
 func TestAManagedDiskIsCreatedAttachedMountedDetachedAndDeleted(t *testing.T) {
 	p, path := startPlugin(t, ""), t.TempDir()
-	volume := p.provision("data", class{"kind": "managed", "fsType": "xfs"})
+	volume := p.provision(class{"kind": "managed", "fsType": "xfs"})
 	p.Equal("topology", volume.GetAccessibleTopology()[0].GetSegments(), class{diskZoneKey: "eastus-2"})
 	published := p.publish(volume)
 	p.Equal("publish context", published, class{"LUN": "0"})
@@ -101,7 +101,7 @@ func TestAManagedDiskIsCreatedAttachedMountedDetachedAndDeleted(t *testing.T) {
 
 func TestTheDeviceWaitEndsAndAFormattedDiskIsNotFormattedAgain(t *testing.T) {
 	p, path := startPlugin(t, ""), t.TempDir()
-	volume := p.provision("data", nil)
+	volume := p.provision(nil)
 	p.Equal("staging a disk that is not there", status.Code(p.stage(volume, class{"LUN": "0"}, path)), codes.Aborted)
 	published := p.publish(volume)
 	for range 2 {
@@ -114,7 +114,7 @@ func TestTheDeviceWaitEndsAndAFormattedDiskIsNotFormattedAgain(t *testing.T) {
 func TestTwoDisksOfOneNameInDifferentGroupsAreMountedApart(t *testing.T) {
 	p := startPlugin(t, "")
 	for _, parameters := range []class{nil, {"resourceGroup": azuresim.OtherGroup}} {
-		volume := p.provision("data", parameters)
+		volume := p.provision(parameters)
 		p.Must(p.stage(volume, p.publish(volume), t.TempDir()))
 	}
 	p.Equal("mounts", p.mounted(), []string{"sdx ext4", "sdw ext4"})
@@ -133,7 +133,7 @@ func TestADiskFollowsAPreferredMachineThatIsInNoZone(t *testing.T) {
 
 func TestAShareIsMountedWithTheKeyInItsSecret(t *testing.T) {
 	p := startPlugin(t, shareKind.Name)
-	p.Must(p.stage(p.provision("data", nil), nil, t.TempDir()))
+	p.Must(p.stage(p.provision(nil), nil, t.TempDir()))
 	p.Equal("mounts", p.mounted(), []string{"data cifs"})
 }
 
