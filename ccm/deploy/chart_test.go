@@ -70,6 +70,7 @@ func TestWrongValuesAreRefusedByName(t *testing.T) {
 		"provider=azure":                      "provider azure needs a cloud config",
 		"config.text=a,config.secretName=b":   "not both",
 		"csi.enabled=true":                    "needs csi.node.image",
+		"csi.secretNamespaces={default}":      "only for provider azure",
 		"metrics.alerts=true":                 "need metrics.enabled=true",
 		"extraArgs={--secure-port=1}":         "remove --secure-port from extraArgs: set port",
 		"extraArgs={load-balancer-drift=off}": "'/extraArgs/0'",

@@ -7,7 +7,7 @@ FROM ${CCM_IMAGE} AS ccm
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends btrfs-progs ca-certificates cifs-utils e2fsprogs mount util-linux xfsprogs \
+    && apt-get install --yes --no-install-recommends btrfs-progs ca-certificates cifs-utils e2fsprogs mount nfs-common util-linux xfsprogs \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=ccm /ccm /ccm
 ENTRYPOINT ["/ccm"]

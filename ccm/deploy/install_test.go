@@ -40,6 +40,7 @@ func TestTheInstalledChartManagesACluster(t *testing.T) {
 			d := demo.Demo{Lab: r.Lab, Launch: r.launch(), Features: cloud.Features, Out: t.Output()}
 			must(t, d.Run(t.Context()))
 			must(t, d.CleanUp(t.Context()))
+			r.expectVolumes()
 			r.expectOnlyReadersGetMetrics(port)
 			r.expectNoBroadAccess()
 			r.expectOnlyVSphereNodesReadNodes()
@@ -53,8 +54,13 @@ func TestTheInstalledChartManagesACluster(t *testing.T) {
 func (r release) install(config string, port int) {
 	get(envtest.InstallCRDs(r.Config, envtest.CRDInstallOptions{Paths: []string{"testdata/crds.yaml"}, ErrorIfPathMissing: true, MaxTime: lab.Patience}))(r.T)
 	values := fmt.Sprintf("%s,provider=%s,port=%d,clusterCIDR=%s", image, r.Provider, port, lab.PodRange)
-	if r.Provider == "vsphere" {
-		values += ",credentialSecrets[0].namespace=kube-system,credentialSecrets[0].name=vsphere-credentials"
+	switch r.Provider {
+	case "azure":
+		values += ",csi.secretNamespaces={default}"
+	case "vsphere":
+		values += ",credentialSecrets[0].namespace=kube-system,credentialSecrets[0].name=vsphere-credentials" +
+			",csi.node.env[0].name=VSPHERE_LABEL_ZONE,csi.node.env[0].value=k8s-zone" +
+			",csi.node.env[1].name=VSPHERE_LABEL_REGION,csi.node.env[1].value=k8s-region"
 	}
 	r.helm("install", "cloudkeel", "chart", "--values=testdata/values.yaml", "--set", values, "--set-file", "config.text="+writeFile(r.T, "config", config))
 }

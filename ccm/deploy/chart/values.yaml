@@ -54,6 +54,9 @@ csi:
   enabled: false
   # The first of up to four loopback ports on the host, for liveness probes.
   healthPort: 9808
+  # Where Azure File may keep its accounts' keys; "*" is everywhere. Every Node
+  # can then read every Secret there.
+  secretNamespaces: []
   controller:
     extraArgs: []
     resources:

@@ -11,6 +11,7 @@ disk:
   name: {{ get $disks .Values.provider }}
   attaches: true
   expands: {{ ne .Values.provider "rackspace" }}
+  nodeAccount: {{ eq .Values.provider "vsphere" }}
   controllerPort: {{ .Values.csi.healthPort }}
   nodePort: {{ add .Values.csi.healthPort 1 }}
 {{- if eq .Values.provider "azure" }}
@@ -18,6 +19,7 @@ file:
   name: file.csi.azure.com
   attaches: false
   expands: true
+  nodeAccount: {{ not (empty .Values.csi.secretNamespaces) }}
   controllerPort: {{ add .Values.csi.healthPort 2 }}
   nodePort: {{ add .Values.csi.healthPort 3 }}
 {{- end }}

@@ -12,6 +12,9 @@
 {{- if and $v.csi.enabled (not $v.csi.node.image) }}
 {{- fail "csi.enabled needs csi.node.image, built from ccm/deploy/csi-node.Dockerfile" }}
 {{- end }}
+{{- if and $v.csi.secretNamespaces (ne $v.provider "azure") }}
+{{- fail "csi.secretNamespaces is only for provider azure" }}
+{{- end }}
 
 {{- /* The roles, probes and mounts follow these values, and would not follow the flags. */ -}}
 {{- $instead := dict

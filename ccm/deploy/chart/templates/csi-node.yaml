@@ -19,7 +19,7 @@ spec:
       labels:
         {{- include "cloudkeel.selector" $component | nindent 8 }}
     spec:
-      {{- if eq $.Values.provider "vsphere" }}
+      {{- if $driver.nodeAccount }}
       serviceAccountName: {{ include "cloudkeel.name" $ }}-csi-node
       {{- else }}
       automountServiceAccountToken: false

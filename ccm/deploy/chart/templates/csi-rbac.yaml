@@ -24,16 +24,28 @@
       - external-resizer-{{ $lease }}
       {{- end }}
 {{- include "cloudkeel.grantCredentials" (list . "csi-controller") }}
-{{- if eq .Values.provider "vsphere" }}
+
+{{- if or (eq .Values.provider "vsphere") .Values.csi.secretNamespaces }}
 ---
-# A guest cannot tell its zone, so it reads its Node. The account has none of
-# serviceAccountAnnotations, which could give every Node a cloud identity.
+# It has none of serviceAccountAnnotations, which could give every Node a cloud identity.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "cloudkeel.metadata" (list . "csi-node") | nindent 2 }}
+{{- end }}
+{{- if eq .Values.provider "vsphere" }}
 ---
 {{ include "cloudkeel.grant" (list . "csi-node" "csi-node" "") }}
+  # A node learns its zone from its Node.
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
+{{- range .Values.csi.secretNamespaces }}
+{{- $namespace := ternary "" . (eq . "*") }}
+---
+{{ include "cloudkeel.grant" (list $ "csi-controller" "csi-controller-keys" $namespace) }}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, create]}
+---
+{{ include "cloudkeel.grant" (list $ "csi-node" "csi-node-keys" $namespace) }}
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
 {{- end }}
 {{- end }}
