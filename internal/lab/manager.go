@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -81,13 +82,18 @@ func (l *Lab) StartManager(launch Launch) (*Manager, error) {
 	return m, nil
 }
 
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() (int, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
+// FreePort returns a loopback port that nothing listens on. It is below those
+// that the kernel hands out, so no connection takes it before its user starts.
+func FreePort() (port int, err error) {
+	const first, count, tries = 20000, 12000, 20
+	for range tries {
+		port = first + rand.IntN(count)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			return port, listener.Close()
+		}
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return 0, err
 }
 
 // PID returns the process ID.
