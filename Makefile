@@ -22,7 +22,7 @@ API := go -C internal/release run ./api -module=$(CURDIR) -listing=$(CURDIR)/doc
 # Each set of build flags compiles the SDKs again, so there are two: this one, and this one with -race.
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
-RACE_TEST := CGO_ENABLED=1 go test -race -count=1
+RACE_TEST := CGO_ENABLED=1 go test -race -vet=off -ldflags=-w -count=1
 
 ifdef KUBEBUILDER_ASSETS
 CONTROL_PLANE :=
