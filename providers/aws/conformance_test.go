@@ -14,7 +14,7 @@ func TestConformance(t *testing.T) {
 		return func(t *testing.T) drivertest.Harness {
 			server, harness := startSimulator(t, settings...)
 			server.Kit().Inject(awssim.UpstreamPolicy)
-			return harness
+			return retrying{harness}
 		}
 	}
 	drivertest.Run(t, drivertest.Suite{

@@ -8,6 +8,7 @@ import (
 
 	awssim "github.com/cloudkeel/cloudkeel/internal/sim/aws"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -24,4 +25,15 @@ func FuzzAnnotations(f *testing.F) {
 	simtest.FuzzAnnotations(f, Name, annotations, awssim.AnnotationPrefix, func(service *v1.Service) error {
 		return errors.Join(parseSpec(service, classicKind, Global{}).err, parseSpec(service, networkKind, Global{}).err)
 	})
+}
+
+func FuzzVolumeHandle(f *testing.F) {
+	volumes := ebs{&cloud{placement: placement{region: awssim.Region}}}
+	simtest.FuzzProviderID(f, volumes.ParseVolumeID, "vol-0abc", "aws://us-east-1a/vol-0abc", "aws:///vol-0abc")
+}
+
+func FuzzNodeID(f *testing.F) { simtest.FuzzProviderID(f, ebs{}.ParseNodeID, "i-0123456789abcdef0") }
+
+func FuzzParameters(f *testing.F) {
+	simtest.FuzzParameters(f, parameters, func(req driver.VolumeRequest) error { return discard(parseVolume(req, clusterID{id: "demo"})) })
 }

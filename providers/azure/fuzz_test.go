@@ -7,6 +7,7 @@ import (
 
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -29,4 +30,20 @@ func FuzzAnnotations(f *testing.F) {
 	simtest.FuzzAnnotations(f, Name, annotations, "service.beta.kubernetes.io/azure-", func(service *v1.Service) error {
 		return parseSpec(Config{}, service, false).err
 	}, perPort...)
+}
+
+func FuzzNodeID(f *testing.F) { simtest.FuzzProviderID(f, disks{}.ParseNodeID, "VM-1") }
+
+func FuzzDiskParameters(f *testing.F) {
+	simtest.FuzzParameters(f, diskParameters, func(req driver.VolumeRequest) error {
+		_, err := parseDisk(req, Config{})
+		return err
+	})
+}
+
+func FuzzShareParameters(f *testing.F) {
+	simtest.FuzzParameters(f, shareParameters, func(req driver.VolumeRequest) error {
+		_, err := parseShare(req, Config{})
+		return err
+	})
 }

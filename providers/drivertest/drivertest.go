@@ -132,25 +132,28 @@ func Run(t *testing.T, suite Suite) {
 	for _, variant := range variants {
 		t.Run("LoadBalancer/"+variant.Name, func(t *testing.T) { runChecks(t, suite, variant, slices.Concat(loadBalancerChecks, operatingChecks)) })
 	}
+	runVolumeChecks(t, suite, volumeChecks)
 	t.Run("Faults", func(t *testing.T) { runFaultChecks(t, suite, variants) })
 }
 
 func runChecks(t *testing.T, suite Suite, variant Variant, checks []check) {
-	newHarness := suite.NewHarness
-	if variant.NewHarness != nil {
-		newHarness = variant.NewHarness
-	}
-	var begin func(t *testing.T) *fixture
-	begin = func(t *testing.T) *fixture {
-		f := newFixture(t, suite, variant, newHarness(t))
-		f.apart = func(name string, run func(*fixture)) { t.Run(name, func(t *testing.T) { run(begin(t)) }) }
-		return f
-	}
-	f := begin(t)
+	f := begin(t, suite, variant)
 	for _, c := range checks {
 		if f.cloud.Supports(c.needs) {
 			f.apart(c.name, c.run)
 		}
 	}
-	runVolumeChecks(t, suite)
+}
+
+// begin returns a fixture on a new harness, whose parts run as subtests of t.
+func begin(t *testing.T, suite Suite, variant Variant) *fixture {
+	newHarness := suite.NewHarness
+	if variant.NewHarness != nil {
+		newHarness = variant.NewHarness
+	}
+	f := newFixture(t, suite, variant, newHarness(t))
+	f.apart = func(name string, run func(*fixture)) {
+		t.Run(name, func(t *testing.T) { run(begin(t, suite, variant)) })
+	}
+	return f
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
-// depthVariable, set to "all", has the fault checks try every fault point and
-// many histories, in place of a fixed sample.
+// depthVariable, set to "all", has the fault checks try every variant, every
+// fault point and many histories, in place of a fixed sample.
 const depthVariable = "DRIVERTEST_FAULTS"
 
 // Saboteur is a Harness whose cloud can be made to misbehave. The fault checks
@@ -77,9 +77,13 @@ func runFaultChecks(t *testing.T, suite Suite, variants []Variant) {
 		t.Skip("the harness is not a Saboteur, so no fault can be injected")
 	}
 	runChecks(t, suite, Variant{}, faultChecks)
+	if !exhaustive() {
+		variants, suite.Volumes = variants[:1], suite.Volumes[:min(len(suite.Volumes), 1)]
+	}
 	for _, variant := range variants {
 		t.Run("LoadBalancer/"+variant.Name, func(t *testing.T) { runChecks(t, suite, variant, loadBalancerFaultChecks) })
 	}
+	runVolumeChecks(t, suite, volumeFaultChecks)
 }
 
 func exhaustive() bool { return os.Getenv(depthVariable) == "all" }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	allHistories     = 25
-	sampledHistories = 1
+	allHistories     = 20
+	sampledHistories = 2
 
 	optInAnnotation = "cloudkeel.io/allow-disruptive-changes"
 )

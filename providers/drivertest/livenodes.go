@@ -13,6 +13,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/cloudkeel/cloudkeel/internal/fakecluster"
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -23,9 +24,9 @@ var readFaults = []Fault{Unauthenticated, Denied, Throttled, Failed, LostReply, 
 // longEnough outlasts every cache, pause and rest.
 const longEnough = time.Hour
 
-// underEveryFault repeats a read with each fault at each of its calls. The read
-// checks its own result, and says what it suffered.
-func (f *fixture) underEveryFault(read func(ctx context.Context, suffering string)) (tried int) {
+// underEveryFault repeats a read with each fault, and a timeout, at each of its
+// calls. The read checks its own result, and says what it suffered.
+func (f *fixture) underEveryFault(faults []Fault, read func(ctx context.Context, suffering string)) (tried int) {
 	try := func(p faultPoint, timesOut bool) {
 		ctx, suffering := newDeadline(f.Context()), p.String()
 		defer ctx.pass()
@@ -43,7 +44,7 @@ func (f *fixture) underEveryFault(read func(ctx context.Context, suffering strin
 		reset()
 		calls := f.record(func() { read(f.Context(), NoFault.String()) })
 		for _, i := range sample(indices(len(calls)), fmt.Sprint(calls)) {
-			for _, fault := range readFaults {
+			for _, fault := range faults {
 				reset()
 				try(pointAt(calls, i).with(fault, persists), false)
 			}
@@ -90,9 +91,9 @@ func noFaultDeletesALiveNode(f *fixture) {
 	m, node := f.join()
 	node = f.cluster.PutNode(fakecluster.NotReady(node))
 
-	tried := f.underEveryFault(func(ctx context.Context, suffering string) { f.expectKept(ctx, node, suffering) })
+	tried := f.underEveryFault(readFaults, func(ctx context.Context, suffering string) { f.expectKept(ctx, node, suffering) })
 	for _, ref := range []driver.Ref{{ProviderID: m.ProviderID, Name: m.NodeName}, {Name: m.NodeName}} {
-		tried += f.underEveryFault(func(ctx context.Context, suffering string) {
+		tried += f.underEveryFault(readFaults, func(ctx context.Context, suffering string) {
 			instance, err := f.cloud.Driver().Instance(ctx, ref)
 			if errors.Is(err, driver.ErrNotFound) || err == nil && (instance.State != driver.Running || instance.ProviderID != m.ProviderID) {
 				f.Errorf("%s: Instance(%+v) = %q in state %q, %v; want it running, or an error other than ErrNotFound",
@@ -117,9 +118,10 @@ func (f *fixture) expectKept(ctx context.Context, node *v1.Node, when string) {
 	}
 }
 
+// A driver may leave out what it is forbidden to list, for single reads to find.
 func noFaultShortensAListing(f *fixture) {
 	nodes := f.joinNodes(3)
-	f.tally(f.underEveryFault(func(ctx context.Context, suffering string) {
+	f.tally(f.underEveryFault(slicesx.Without(readFaults, []Fault{Denied}), func(ctx context.Context, suffering string) {
 		listed, err := f.cloud.Driver().(driver.Lister).ListInstances(ctx)
 		for _, instance := range listed {
 			if instance.State == driver.Terminated {

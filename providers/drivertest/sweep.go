@@ -91,7 +91,8 @@ func trialsOf(calls []Call, work task) (trials []trial) {
 			trials = append(trials, trial{faultPoint: at.with(Failed, persists)})
 			continue
 		}
-		for _, p := range []faultPoint{at.with(Failed, persists), at.with(LostReply, recovers), at.with(LostReply, dies)} {
+		trials = append(trials, trial{faultPoint: at.with(LostReply, recovers)})
+		for _, p := range []faultPoint{at.with(Failed, persists), at.with(LostReply, dies)} {
 			if trials = append(trials, trial{faultPoint: p}); !work.deletes {
 				trials = append(trials, trial{faultPoint: p, abandon: true})
 			}

@@ -84,6 +84,8 @@ func prepareBackends(f *fixture) (task, []string) {
 	nodes := f.joinNodes(3)
 	empty := f.resources()
 	service := f.ensure(f.newService("web"), nodes[:2])
+	nodes[0].Labels[v1.LabelNodeExcludeBalancers] = "true"
+	f.cluster.PutNode(nodes[0])
 	work := f.ensuring(service, nodes[1:])
 	work.do = func() error {
 		return f.balancer().UpdateLoadBalancer(f.Context(), clusterName, f.cluster.Service(service), nodes[1:])

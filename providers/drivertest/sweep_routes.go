@@ -2,6 +2,7 @@ package drivertest
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
 
 	v1 "k8s.io/api/core/v1"
@@ -11,14 +12,14 @@ func routesSurviveAFaultAtAnyCall(f *fixture) {
 	f.sweep("create", func(f *fixture) (task, []string) {
 		nodes := f.joinNodes(2)
 		empty := f.resources()
-		f.must(f.syncRoutes(nodes[:1]), "creating the first route")
+		f.must(f.routing(nodes[:1]).do(), "creating the first route")
 		return f.routing(nodes), empty
 	})
 	f.sweep("replace", func(f *fixture) (task, []string) {
 		m, gone := f.join()
 		_, heir := f.join()
 		empty := f.resources()
-		f.must(f.syncRoutes([]*v1.Node{gone}), "creating the first route")
+		f.must(f.routing([]*v1.Node{gone}).do(), "creating the first route")
 		f.must(f.harness.Terminate(f.Context(), m), "terminating an instance")
 		f.cluster.DeleteNode(gone)
 		return f.routing([]*v1.Node{heir}), empty
@@ -26,35 +27,41 @@ func routesSurviveAFaultAtAnyCall(f *fixture) {
 	f.sweep("delete", func(f *fixture) (task, []string) {
 		nodes := f.joinNodes(2)
 		empty := f.resources()
-		f.must(f.syncRoutes(nodes), "creating the routes")
+		f.must(f.routing(nodes).do(), "creating the routes")
+		f.cluster.DeleteNode(nodes[1])
 		work := f.routing(nodes[:1])
 		work.deletes = true
 		return work, empty
 	})
 }
 
+// routing gives each Node a pod range, and returns the task of routing them.
 func (f *fixture) routing(nodes []*v1.Node) task {
 	want := map[string]string{}
 	for i, node := range nodes {
-		want[routeTo(node, i).DestinationCIDR] = node.Name
+		node.Spec.PodCIDR = routeTo(node, i).DestinationCIDR
+		node.Spec.PodCIDRs, want[node.Spec.PodCIDR] = []string{node.Spec.PodCIDR}, node.Name
+		f.cluster.PutNode(node)
 	}
 	return task{
-		do:     func() error { return f.syncRoutes(nodes) },
+		do:     func() error { return f.syncRoutes(nodes, maps.Clone(want)) },
 		verify: func() { f.expectRoutes("once they are synced", want) },
-		remove: func() { f.must(f.syncRoutes(nil), "deleting the routes") },
+		remove: func() {
+			for _, node := range nodes {
+				f.cluster.DeleteNode(node)
+			}
+			f.must(f.syncRoutes(nil, nil), "deleting the routes")
+		},
 	}
 }
 
 // syncRoutes is one pass of the route controller, which believes the listing:
 // it never finishes a route that is listed, nor cleans up after one that is not.
-func (f *fixture) syncRoutes(nodes []*v1.Node) error {
+// missing maps each wanted range to its Node.
+func (f *fixture) syncRoutes(nodes []*v1.Node, missing map[string]string) error {
 	listed, err := f.routes().ListRoutes(f.Context(), clusterName)
 	if err != nil {
 		return err
-	}
-	missing := map[string]string{}
-	for i, node := range nodes {
-		missing[routeTo(node, i).DestinationCIDR] = node.Name
 	}
 	for _, route := range listed {
 		target, wanted := missing[route.DestinationCIDR]
@@ -67,7 +74,7 @@ func (f *fixture) syncRoutes(nodes []*v1.Node) error {
 		}
 	}
 	for i, node := range nodes {
-		if _, ok := missing[routeTo(node, i).DestinationCIDR]; ok {
+		if _, ok := missing[node.Spec.PodCIDR]; ok {
 			err = errors.Join(err, f.createRoute(node, i))
 		}
 	}

@@ -137,7 +137,7 @@ func TestEveryVolumeCheckCatchesABrokenDriver(t *testing.T) {
 		"drops parameters":               {"UnknownParameterIsRefused"},
 		"deletes by prefix":              {"DeletionLeavesNoVolumeAndSparesOthers"},
 		"accepts any handle":             {"MalformedHandleIsRejected"},
-		"takes any error for absence":    {"OutageIsNeverAMissingVolume"},
+		"takes any error for absence":    {"OutageIsNeverAMissingVolume", "VolumesSurviveAFaultAtAnyCall"},
 		"grows too far":                  {"VolumesGrowAndNeverShrink"},
 		"lists no holders":               {"AttachmentsComeAndGo", "HeldVolumeNamesItsHolder"},
 		"overlooks stopped holders":      {"StoppedNodeKeepsItsVolumes"},

@@ -55,21 +55,21 @@ func attachable(f volumeFixture) bool     { return f.volumes().CanAttach() }
 func expandable(f volumeFixture) bool     { return f.volumes().CanExpand() }
 func seenFromInside(f volumeFixture) bool { return attachable(f) && !f.NoGuest }
 
-func runVolumeChecks(t *testing.T, suite Suite) {
+func runVolumeChecks(t *testing.T, suite Suite, checks []volumeCheck) {
 	variants := suite.Volumes
 	if len(variants) == 0 {
 		variants = []VolumeVariant{{Name: "default"}}
 	}
-	first := newFixture(t, suite, Variant{}, suite.NewHarness(t))
+	first := begin(t, suite, Variant{})
 	if !first.cloud.Supports(driver.Volumes) {
 		return
 	}
 	for _, variant := range variants {
 		t.Run("Volumes/"+variant.Name, func(t *testing.T) {
-			for _, c := range volumeChecks {
+			for _, c := range checks {
 				if c.applies(volumeFixture{first, variant}) {
 					t.Run(c.name, func(t *testing.T) {
-						c.run(volumeFixture{newFixture(t, suite, Variant{}, suite.NewHarness(t)), variant})
+						c.run(volumeFixture{begin(t, suite, Variant{}), variant})
 					})
 				}
 			}

@@ -7,6 +7,7 @@ import (
 
 	gcesim "github.com/cloudkeel/cloudkeel/internal/sim/gce"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -22,5 +23,16 @@ func FuzzProviderID(f *testing.F) {
 func FuzzAnnotations(f *testing.F) {
 	simtest.FuzzAnnotations(f, Name, annotations, "networking.gke.io/internal-load-balancer-", func(service *v1.Service) error {
 		return parseSpec(service).err
+	})
+}
+
+func FuzzNodeID(f *testing.F) {
+	simtest.FuzzProviderID(f, disks{}.ParseNodeID, "projects/sim-project/zones/us-central1-a/instances/worker-1")
+}
+
+func FuzzParameters(f *testing.F) {
+	simtest.FuzzParameters(f, diskParameters, func(req driver.VolumeRequest) error {
+		_, err := parseDisk(req)
+		return err
 	})
 }

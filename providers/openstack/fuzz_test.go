@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -23,5 +24,12 @@ func FuzzProviderID(f *testing.F) {
 func FuzzAnnotations(f *testing.F) {
 	simtest.FuzzAnnotations(f, Name, annotations, "loadbalancer.openstack.org/", func(service *v1.Service) error {
 		return parseSpec(service, Config{}).err
+	})
+}
+
+func FuzzParameters(f *testing.F) {
+	simtest.FuzzParameters(f, parameters, func(req driver.VolumeRequest) error {
+		_, err := parseVolume(req, BlockStorage{})
+		return err
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
 	"github.com/cloudkeel/cloudkeel/providers/config"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -47,5 +48,12 @@ func FuzzCloudInitMetadata(f *testing.F) {
 				t.Errorf("an address is not valid: %v", addresses)
 			}
 		}
+	})
+}
+
+func FuzzParameters(f *testing.F) {
+	simtest.FuzzParameters(f, diskParameters, func(req driver.VolumeRequest) error {
+		_, err := parseDisk(req)
+		return err
 	})
 }

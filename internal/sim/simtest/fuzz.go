@@ -18,7 +18,8 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
-// FuzzProviderID holds a driver's ParseProviderID to the contract.
+// FuzzProviderID holds a parser of provider IDs to the contract. Volume handles
+// and node IDs have the same one.
 func FuzzProviderID(f *testing.F, parse func(string) (string, error), seeds ...string) {
 	for _, seed := range seeds {
 		if _, err := parse(seed); err != nil {
@@ -28,8 +29,8 @@ func FuzzProviderID(f *testing.F, parse func(string) (string, error), seeds ...s
 	}
 	f.Fuzz(func(t *testing.T, id string) {
 		canonical, err := parse(id)
-		if errors.Is(err, driver.ErrNotFound) {
-			t.Fatalf("%q is called not found, which would delete its Node", id)
+		if errors.Is(err, driver.ErrNotFound) || errors.Is(err, driver.ErrVolumeNotFound) {
+			t.Fatalf("%q is called not found, which only the cloud can say", id)
 		}
 		if err != nil {
 			return
@@ -117,6 +118,25 @@ func FuzzAnnotations(f *testing.F, provider string, set *annotation.Set, prefix 
 		}
 		if bad, ok := errors.AsType[*annotation.Error](err); ok && (bad.Problem == "" || bad.Value != service.Annotations[bad.Name]) {
 			t.Errorf("with the annotations %q, the error is: %v", service.Annotations, err)
+		}
+	})
+}
+
+// FuzzParameters gives two of a set's StorageClass parameters any text, on a
+// request of any size. Whatever parse refuses must be driver.ErrInvalid, which
+// stops the provisioner's retries.
+func FuzzParameters(f *testing.F, set *annotation.Set, parse func(driver.VolumeRequest) error) {
+	var names []string
+	for i, row := range referenceRow.FindAllStringSubmatch(set.Markdown(), -1) {
+		names = append(names, strings.ReplaceAll(row[1], "<n>", "1"))
+		f.Add(uint32(1), uint8(i), []string{"true", "3000", "a={{ .PVCName }}"}[i%3], uint8(i+1), "")
+	}
+	f.Fuzz(func(t *testing.T, gibibytes uint32, first uint8, firstValue string, second uint8, secondValue string) {
+		req := driver.VolumeRequest{Name: "pvc-1", Size: int64(max(gibibytes, 1)) * driver.GiB, Parameters: map[string]string{}}
+		req.Parameters[names[int(second)%len(names)]] = secondValue
+		req.Parameters[names[int(first)%len(names)]] = firstValue
+		if err := parse(req); err != nil && !errors.Is(err, driver.ErrInvalid) {
+			t.Errorf("with the parameters %q, the error is: %v", req.Parameters, err)
 		}
 	})
 }
