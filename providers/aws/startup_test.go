@@ -298,12 +298,12 @@ func TestARequestBodyThatTheSDKHasClosedEndsCleanly(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = sender{smithyhttp.ClientDoFunc(func(sent *http.Request) (*http.Response, error) { //nolint:bodyclose // there is no reply
+	_, err = sender{smithyhttp.ClientDoFunc(func(sent *http.Request) (*http.Response, error) {
 		if err := sent.Body.Close(); err != nil {
 			return nil, err
 		}
 		return nil, discard(io.Copy(io.Discard, sent.Body))
-	})}.RoundTrip(req.Build(t.Context()))
+	})}.RoundTrip(req.Build(t.Context())) //nolint:bodyclose // there is no reply
 	if err != nil {
 		t.Errorf("net/http would drop the connection: %v", err)
 	}

@@ -64,7 +64,7 @@ func ClientsOf(provider *providers.Cloud) (clients Clients, ok bool) {
 	if !ok {
 		return Clients{}, false
 	}
-	return c.Clients.copy(), true
+	return c.copy(), true
 }
 
 func open(ctx context.Context, file config.File, env driver.Env) (driver.Driver, error) {

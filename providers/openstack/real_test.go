@@ -189,7 +189,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 func (h *realHarness) Open(ctx context.Context, opts ...providers.Option) (*providers.Cloud, error) {
-	watched := h.Clients.borrow(driver.Env{Transport: func(api driver.API) http.RoundTripper {
+	watched := h.borrow(driver.Env{Transport: func(api driver.API) http.RoundTripper {
 		return roundTripper(func(req *http.Request) (*http.Response, error) {
 			if h.down.Load() {
 				return nil, errors.New("the harness has cut the connection")
