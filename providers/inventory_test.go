@@ -3,6 +3,7 @@ package providers_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -63,6 +64,18 @@ func TestANodeThatJoinsAloneCostsOneRead(t *testing.T) {
 	node := w.cluster.PutNode(uninitialized(w.launch("new-", 1)[0]))
 	w.equal("provider ID", w.metadata(node).ProviderID, "memory://new-0")
 	w.spent(1, 0)
+}
+
+func TestNodesThatJoinOneAtATimeNeverCauseAListing(t *testing.T) {
+	w := newWorld(t).attach()
+	w.metadata(w.join("node-", 30)...)
+	w.spent(0, 1)
+	for i := range 50 {
+		node := w.launch(fmt.Sprint("new-", i, "-"), 1)[0]
+		w.metadata(w.cluster.PutNode(uninitialized(node)))
+		w.cluster.PutNode(node)
+	}
+	w.spent(50, 0)
 }
 
 func TestAnInstanceNewerThanTheListingIsFound(t *testing.T) {

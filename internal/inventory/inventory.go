@@ -45,7 +45,7 @@ func New(provider string, d driver.Driver, lister driver.Lister, c clock.Clock, 
 type Query struct {
 	Ref driver.Ref
 	// Crowd, if set, estimates how many lookups like this one are about to
-	// come, so that a listing need not wait for their misses.
+	// come, itself included, or returns 0 if it cannot tell.
 	Crowd func() int
 	// AcceptAbsence allows a remembered ErrNotFound.
 	AcceptAbsence bool
@@ -87,6 +87,7 @@ func (inv *Inventory) Read(ctx context.Context, ref driver.Ref) (driver.Instance
 	}
 	metrics.InstanceLookups.WithLabelValues(inv.provider, "single_read").Inc()
 	began := inv.clock.Now()
+	ctx, calls := tally(ctx)
 	instance, err := inv.driver.Instance(ctx, ref)
 	if errors.Is(err, driver.ErrNotFound) {
 		inv.remember(keys[0], "", nil, began)
@@ -99,6 +100,7 @@ func (inv *Inventory) Read(ctx context.Context, ref driver.Ref) (driver.Instance
 		return driver.Instance{}, fmt.Errorf("%s: the driver answered with an %w", describe(ref), err)
 	}
 	inv.remember(keys[0], id, &instance, began)
+	inv.priceRead(calls())
 	return clone(instance), nil
 }
 

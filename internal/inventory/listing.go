@@ -15,7 +15,7 @@ import (
 const (
 	// fewestMisses is how many different instances make a listing worthwhile.
 	fewestMisses = 10
-	// instancesPerCall prices a listing, so a large account needs more misses.
+	// instancesPerCall prices the listing of a driver that does not use HTTP.
 	instancesPerCall = 500
 
 	listTimeout        = 5 * time.Minute
@@ -29,12 +29,27 @@ type listing struct {
 	running   chan struct{}     // closed when the listing in flight ends
 	endedAt   time.Time
 	restUntil time.Time
-	size      int // instances in the last listing
+	calls     int // that the last listing took
+	readCalls int // that the last single read took to find an instance
 	futile    int // listings in a row that answered few of their misses
 }
 
+// price is how many single reads cost as much as a listing.
 func (l *listing) price() int {
-	return max(fewestMisses, l.size/instancesPerCall)
+	return max(fewestMisses, l.calls/max(l.readCalls, 1))
+}
+
+// due reports whether a listing would save calls. Misses are only a guess at the
+// lookups to come, so a known crowd overrules them: each of the Nodes that join
+// one at a time is newer than any listing.
+func (l *listing) due(stale bool, crowd func() int) bool {
+	piledUp := len(l.misses) >= l.price()<<l.futile
+	if crowd != nil && (piledUp || stale) {
+		if waiting := crowd(); waiting > 0 {
+			return waiting >= l.price()
+		}
+	}
+	return piledUp
 }
 
 // listIfWorthwhile records a miss, and waits for a listing if one is due or
@@ -68,8 +83,7 @@ func (inv *Inventory) joinListing(ctx context.Context, keys []Key, crowd func() 
 
 	maps.DeleteFunc(l.misses, func(_ Key, at time.Time) bool { return now.Sub(at) >= inv.maxAge })
 	l.misses[keys[0]] = now
-	piledUp := len(l.misses) >= l.price()<<l.futile
-	if piledUp || crowd != nil && now.Sub(l.endedAt) >= inv.maxAge && crowd() >= l.price() {
+	if l.due(now.Sub(l.endedAt) >= inv.maxAge, crowd) {
 		l.running = make(chan struct{})
 		// Others wait for this listing, so it outlives the caller who starts it.
 		go inv.list(context.WithoutCancel(ctx), now)
@@ -80,6 +94,7 @@ func (inv *Inventory) joinListing(ctx context.Context, keys []Key, crowd func() 
 func (inv *Inventory) list(ctx context.Context, began time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
+	ctx, calls := tally(ctx)
 	instances, err := inv.lister.ListInstances(ctx)
 
 	inv.mu.Lock()
@@ -87,7 +102,7 @@ func (inv *Inventory) list(ctx context.Context, began time.Time) {
 	l, now := &inv.listing, inv.clock.Now()
 	if err == nil {
 		l.judge(inv.absorb(instances, began, now))
-		l.endedAt, l.size = now, len(instances)
+		l.endedAt, l.calls = now, max(calls(), len(instances)/instancesPerCall)
 	} else {
 		rest := restAfterFailure
 		if errors.Is(err, driver.ErrForbidden) {
@@ -142,4 +157,11 @@ func (l *listing) judge(answered sets.Set[Key]) {
 	} else {
 		l.futile = min(l.futile+1, 10)
 	}
+}
+
+// priceRead notes what a single read that found its instance has cost.
+func (inv *Inventory) priceRead(calls int) {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	inv.listing.readCalls = calls
 }

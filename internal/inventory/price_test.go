@@ -1,0 +1,67 @@
+package inventory_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cloudkeel/cloudkeel/internal/fakeclock"
+	"github.com/cloudkeel/cloudkeel/internal/inventory"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
+)
+
+const callsPerRead, callsPerListing = 2, 60
+
+// costly is a cloud with small pages.
+type costly struct{ url string }
+
+func (c costly) call(ctx context.Context, times int) error {
+	for range times {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url, nil)
+		if err != nil {
+			return err
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			return err
+		}
+		resp.Body.Close()
+	}
+	return nil
+}
+
+func (costly) ParseProviderID(id string) (string, error) { return id, nil }
+
+func (c costly) Instance(ctx context.Context, ref driver.Ref) (driver.Instance, error) {
+	return driver.Instance{ProviderID: ref.ProviderID}, c.call(ctx, callsPerRead)
+}
+
+func (c costly) ListInstances(ctx context.Context) ([]driver.Instance, error) {
+	return []driver.Instance{{ProviderID: "one"}}, c.call(ctx, callsPerListing)
+}
+
+func TestAListingMustBeCheaperThanTheReadsThatItSaves(t *testing.T) {
+	var calls atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
+	defer server.Close()
+	cloud, clock := costly{server.URL}, fakeclock.New()
+	inv := inventory.New("costly", cloud, cloud, clock, time.Minute)
+
+	for _, step := range []struct{ crowd, calls int }{
+		{10, callsPerListing}, // its price is not known yet
+		{10, callsPerRead},
+		{callsPerListing/callsPerRead - 1, callsPerRead},
+		{callsPerListing / callsPerRead, callsPerListing},
+	} {
+		if _, err := inv.Get(t.Context(), inventory.Query{Ref: driver.Ref{ProviderID: "one"}, Crowd: func() int { return step.crowd }}); err != nil {
+			t.Fatal(err)
+		}
+		if got := calls.Swap(0); got != int64(step.calls) {
+			t.Errorf("with a crowd of %d: %d calls, want %d", step.crowd, got, step.calls)
+		}
+		clock.Step(time.Minute)
+	}
+}
