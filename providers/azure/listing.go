@@ -92,49 +92,60 @@ func (c *cloud) ListInstances(ctx context.Context) ([]driver.Instance, error) {
 }
 
 func (c *cloud) listSetInstances(ctx context.Context, group, set string) ([]driver.Instance, error) {
+	network := newNetworkListing(ctx, c.nicAPI.NewListVirtualMachineScaleSetNetworkInterfacesPager(group, set, nil),
+		func(page armnetwork.InterfacesClientListVirtualMachineScaleSetNetworkInterfacesResponse) []*armnetwork.Interface {
+			return page.Value
+		}, func() ([]*armnetwork.PublicIPAddress, error) {
+			return allPages(ctx, c.publicIPAPI.NewListVirtualMachineScaleSetPublicIPAddressesPager(group, set, nil),
+				func(page armnetwork.PublicIPAddressesClientListVirtualMachineScaleSetPublicIPAddressesResponse) []*armnetwork.PublicIPAddress {
+					return page.Value
+				})
+		})
 	machines, err := allPages(ctx, c.setVMAPI.NewListPager(group, set, &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")}),
 		func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) []machine {
+			network.nics.startIf(len(page.Value) > 0)
 			return slicesx.Map(page.Value, machineOfSetVM)
 		})
 	if err != nil || len(machines) == 0 {
 		return nil, err
 	}
-	nics, err := allPages(ctx, c.nicAPI.NewListVirtualMachineScaleSetNetworkInterfacesPager(group, set, nil),
-		func(page armnetwork.InterfacesClientListVirtualMachineScaleSetNetworkInterfacesResponse) []*armnetwork.Interface {
-			return page.Value
-		})
-	if err != nil {
-		return nil, err
-	}
-	return join(machines, nics, func() ([]*armnetwork.PublicIPAddress, error) {
-		return allPages(ctx, c.publicIPAPI.NewListVirtualMachineScaleSetPublicIPAddressesPager(group, set, nil),
-			func(page armnetwork.PublicIPAddressesClientListVirtualMachineScaleSetPublicIPAddressesResponse) []*armnetwork.PublicIPAddress {
-				return page.Value
-			})
-	})
+	return network.join(machines)
 }
 
 func (c *cloud) listVMInstances(ctx context.Context, group string) ([]driver.Instance, error) {
-	vms, err := c.listVMs(ctx, group)
+	network := newNetworkListing(ctx, c.nicAPI.NewListPager(group, nil),
+		func(page armnetwork.InterfacesClientListResponse) []*armnetwork.Interface { return page.Value },
+		func() ([]*armnetwork.PublicIPAddress, error) { return c.listPublicIPs(ctx, group) })
+	// Only the listing of the whole subscription has every machine's power state.
+	statusListing := beside(func() ([]machine, error) {
+		return allPages(ctx, c.vmAPI.NewListAllPager(&armcompute.VirtualMachinesClientListAllOptions{StatusOnly: new("true")}),
+			func(page armcompute.VirtualMachinesClientListAllResponse) []machine {
+				network.nics.startIf(true)
+				return slicesx.Map(page.Value, machineOfVM)
+			})
+	})
+	vms, err := allPages(ctx, c.vmAPI.NewListPager(group, nil), func(page armcompute.VirtualMachinesClientListResponse) []*armcompute.VirtualMachine {
+		statusListing.startIf(len(page.Value) > 0)
+		return page.Value
+	})
 	if err != nil || len(vms) == 0 {
 		return nil, err
 	}
-	// Only the listing of the whole subscription has every machine's power state.
-	states, err := allPages(ctx, c.vmAPI.NewListAllPager(&armcompute.VirtualMachinesClientListAllOptions{StatusOnly: new("true")}),
-		func(page armcompute.VirtualMachinesClientListAllResponse) []machine {
-			return slicesx.Map(page.Value, machineOfVM)
-		})
+	states, err := statusListing.result()
 	if errors.Is(err, driver.ErrForbidden) {
 		return nil, nil // these machines are read singly, and scale sets still listed
 	}
 	if err != nil {
 		return nil, err
 	}
+	return network.join(withStates(vms, states))
+}
+
+func withStates(vms []*armcompute.VirtualMachine, states []machine) (machines []machine) {
 	stateOf := map[resourceID]machine{}
 	for _, state := range states {
 		stateOf[state.id.key()] = state
 	}
-	var machines []machine
 	for _, vm := range vms {
 		m, p := machineOfVM(vm), deref(vm.Properties)
 		state, listed := stateOf[m.id.key()]
@@ -145,38 +156,5 @@ func (c *cloud) listVMInstances(ctx context.Context, group string) ([]driver.Ins
 			machines = append(machines, m)
 		}
 	}
-	nics, err := allPages(ctx, c.nicAPI.NewListPager(group, nil), func(page armnetwork.InterfacesClientListResponse) []*armnetwork.Interface { return page.Value })
-	if err != nil {
-		return nil, err
-	}
-	return join(machines, nics, func() ([]*armnetwork.PublicIPAddress, error) { return c.listPublicIPs(ctx, group) })
-}
-
-// join leaves out a machine with a part that the listings lack, as when it is
-// in another resource group. It lists public addresses only if one is in use.
-func join(machines []machine, nics []*armnetwork.Interface, listPublicIPs func() ([]*armnetwork.PublicIPAddress, error)) ([]driver.Instance, error) {
-	nicOf, publicIPs := map[resourceID]*armnetwork.Interface{}, map[resourceID]string{}
-	for _, nic := range nics {
-		nicOf[idOf(nic.ID).key()] = nic
-	}
-	if slices.ContainsFunc(nics, func(nic *armnetwork.Interface) bool { return len(publicIPsOf(nic)) > 0 }) {
-		listed, err := listPublicIPs()
-		if err != nil {
-			return nil, err
-		}
-		for _, public := range listed {
-			publicIPs[idOf(public.ID).key()] = deref(deref(public.Properties).IPAddress)
-		}
-	}
-	unlisted := func(id resourceID) bool {
-		_, listed := publicIPs[id]
-		return !listed
-	}
-	var instances []driver.Instance
-	for _, m := range machines {
-		if nic := nicOf[m.nic.key()]; nic != nil && !m.deleting() && !slices.ContainsFunc(publicIPsOf(nic), unlisted) {
-			instances = append(instances, m.instance(nic, publicIPs))
-		}
-	}
-	return instances, nil
+	return machines
 }

@@ -80,8 +80,10 @@ func (s *stage) statusPass(ctx context.Context, manager *lab.Manager, into outco
 // joinSingly launches each machine only when the one before has been initialised.
 func (s *stage) joinSingly(ctx context.Context, manager *lab.Manager, measure Measure, into outcome) error {
 	s.meter.reset()
+	var joined []drivertest.Machine
 	for range s.bench.Joins {
 		m := s.Cloud.Launch()
+		joined = append(joined, m)
 		if measure == JoinByName {
 			m.ProviderID = ""
 		}
@@ -96,7 +98,13 @@ func (s *stage) joinSingly(ctx context.Context, manager *lab.Manager, measure Me
 			return err
 		}
 	}
-	return s.finish(ctx, manager, measure, into)
+	if err := s.finish(ctx, manager, measure, into); err != nil {
+		return err
+	}
+	// The next manager gets a cluster of the same size.
+	return inParallel(ctx, joined, func(ctx context.Context, m drivertest.Machine) error {
+		return s.Client.CoreV1().Nodes().Delete(ctx, m.NodeName, metav1.DeleteOptions{})
+	})
 }
 
 // notReady lets caches age before it counts, so that it sees the steady state.
