@@ -47,7 +47,7 @@ func newOptions() (*options, error) {
 	stock.NodeController.ConcurrentNodeSyncs = 16
 	stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 16
 	stock.ServiceController.ConcurrentServiceSyncs = 8
-	stock.Generic.ClientConnection.QPS, stock.Generic.ClientConnection.Burst = 200, 400
+	stock.Generic.ClientConnection.QPS, stock.Generic.ClientConnection.Burst = 500, 1000
 
 	core := providers.DefaultSettings()
 	core.Drift = providers.DriftRepair

@@ -27,7 +27,7 @@ func TestInformationalCommands(t *testing.T) {
 		"version":    `^cloudkeel \S+\n$`,
 		"--version":  `^cloudkeel \S+\n$`,
 		"--help":     `(?s)Commands:.*doctor.*kms.*orphans.*plan.*providers.*Common flags:\s+--cloud-provider.*--help-all`,
-		"--help-all": `(?s)--kube-api-qps.*?default 200.*--concurrent-node-syncs.*?default 16.*--concurrent-service-syncs.*?default 8.*--load-balancer-drift `,
+		"--help-all": `(?s)--kube-api-qps.*?default 500.*--concurrent-node-syncs.*?default 16.*--concurrent-service-syncs.*?default 8.*--load-balancer-drift `,
 	} {
 		if output := get(runCCM(t, strings.Fields(args)...))(t); !regexp.MustCompile(want).MatchString(output) {
 			t.Errorf("ccm %s printed:\n%s\nwant %s", args, output, want)
