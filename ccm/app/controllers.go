@@ -82,7 +82,7 @@ func newInformers(config *stockconfig.CompletedConfig) informers.SharedInformerF
 func trim(obj any) (any, error) {
 	switch typed := obj.(type) {
 	case *v1.Node:
-		typed.Status.Images, typed.ManagedFields = nil, nil
+		typed.Status.Images, typed.Status.Capacity, typed.Status.Allocatable, typed.ManagedFields = nil, nil, nil, nil
 	case *v1.Service:
 		typed.ManagedFields = nil
 	}

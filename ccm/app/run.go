@@ -3,6 +3,8 @@ package app
 import (
 	"context"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -26,6 +28,9 @@ const (
 	apiServerTimeout = 10 * time.Second
 	// pollsPerLogLine keeps a long wait from filling the log.
 	pollsPerLogLine = 15
+	// gcPercent is half of Go's default. The heap is mostly caches, and the
+	// process mostly idle, so memory is dearer than CPU.
+	gcPercent = 50
 )
 
 // run stands in for the framework's own, which exits the process on errors and
@@ -33,6 +38,9 @@ const (
 func run(ctx context.Context, opts *options, flags *pflag.FlagSet) error {
 	if err := opts.complete(); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	logs.InitLogs()
 	if err := logsapi.ValidateAndApply(opts.logs, utilfeature.DefaultFeatureGate); err != nil {

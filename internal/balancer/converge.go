@@ -77,7 +77,7 @@ func (b *Balancer) round(ctx context.Context, req driver.LoadBalancerRequest, ch
 				return plan, nil, fmt.Errorf("waiting for %s: %w", strings.Join(held.parts, ", "), err)
 			}
 			unlock = release
-			if b.parts.Disturbed(held.mode, mark) {
+			if b.parts.Disturbed(held.mode, mark, held.parts...) {
 				continue // count the parts' users again
 			}
 		}

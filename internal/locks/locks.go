@@ -3,6 +3,7 @@ package locks
 
 import (
 	"context"
+	"hash/maphash"
 	"math"
 	"slices"
 	"sync"
@@ -24,7 +25,16 @@ type Set struct {
 	mu       sync.Mutex
 	locks    map[string]*lock
 	releases Mark
+	// latest is the last release of any name in a bucket. Names share buckets so
+	// that nothing is kept for each.
+	latest [buckets]Mark
 }
+
+const buckets = 512
+
+var seed = maphash.MakeSeed()
+
+func bucket(name string) uint64 { return maphash.String(seed, name) % buckets }
 
 type lock struct {
 	*semaphore.Weighted
@@ -57,13 +67,14 @@ func (s *Set) Mark() Mark {
 }
 
 // Disturbed reports whether a holder that conflicts with mode may have been at
-// work since mark. It errs towards yes: it does not tell names apart.
-func (s *Set) Disturbed(mode Mode, mark Mark) bool {
-	now := s.Mark()
-	if mode == Shared {
-		return now.exclusive != mark.exclusive
-	}
-	return now != mark
+// work on one of the names since mark. Now and then it errs towards yes.
+func (s *Set) Disturbed(mode Mode, mark Mark, names ...string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(names, func(name string) bool {
+		latest := s.latest[bucket(name)]
+		return latest.exclusive > mark.exclusive || mode == Exclusive && latest.all > mark.all
+	})
 }
 
 func (s *Set) join(name string) *lock {
@@ -83,9 +94,12 @@ func (s *Set) leave(held Mode, names ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
+		latest := &s.latest[bucket(name)]
 		s.releases.all++
+		latest.all = s.releases.all
 		if held == Exclusive {
 			s.releases.exclusive++
+			latest.exclusive = s.releases.exclusive
 		}
 		l := s.locks[name]
 		l.Release(int64(held))

@@ -44,3 +44,29 @@ func TestAWaiterThatGivesUpReleasesWhatItHeld(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAConflictingHolderOfTheSameNameDisturbs(t *testing.T) {
+	other := "b"
+	for bucket(other) == bucket("a") {
+		other += "b"
+	}
+	for _, c := range []struct {
+		name         string
+		theirs, ours Mode
+		want         bool
+	}{
+		{"a", Exclusive, Exclusive, true},
+		{"a", Exclusive, Shared, true},
+		{"a", Shared, Exclusive, true},
+		{"a", Shared, Shared, false},
+		{other, Exclusive, Exclusive, false},
+	} {
+		var s Set
+		mark := s.Mark()
+		unlock, _ := s.Lock(t.Context(), c.theirs, c.name)
+		unlock()
+		if got := s.Disturbed(c.ours, mark, "a"); got != c.want || s.Disturbed(c.ours, s.Mark(), "a") {
+			t.Errorf("%+v: got %t, or a later mark is disturbed too", c, got)
+		}
+	}
+}

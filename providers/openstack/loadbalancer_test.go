@@ -325,5 +325,16 @@ func TestWaitsDoNotGrowWhileWorkGoesOn(t *testing.T) {
 	start := r.Clock.Now()
 	r.Update(service)
 	r.Equal("members", len(r.cloud().Pools[0].Members), 22)
-	r.Equal("time on the fake clock", r.Clock.Since(start), 20*500*time.Millisecond)
+	r.Equal("time on the fake clock", r.Clock.Since(start), 19*500*time.Millisecond)
+}
+
+func TestANewNodeCostsFourReadsAndOneWrite(t *testing.T) {
+	r := newRig(t)
+	service := r.Ensure(sim.Service("web"))
+	r.join(func(*ossim.State, *ossim.Instance) {})
+	octavia := slicesx.Where(r.Calls(func() { r.Update(service) }).Operations(), func(operation string) bool {
+		return operation != "GET /servers/{id}" && operation != "GET /ports"
+	})
+	r.Equal("calls", octavia,
+		[]string{"GET /loadbalancers/{id}", "GET /listeners", "GET /pools", "GET /pools/{id}/members", "PUT /pools/{id}/members"})
 }

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 // stake is a load balancer, and what of it is the Service's.
@@ -103,7 +104,9 @@ func (p *planner) findByName(ctx context.Context) ([]balancer, error) {
 
 func (p *planner) stakeIn(ctx context.Context, lb *balancer) (stake, error) {
 	s := stake{balancer: lb, name: p.names.balancer, foreign: p.markedForeign(*lb)}
-	if lb.VipPortID != "" && !ipOf(lb.VipAddress).Is6() {
+	// A change of members needs the address only to recognise a renamed cluster.
+	needsAddress := p.req.Intent != driver.IntentBackends || !s.joined()
+	if needsAddress && lb.VipPortID != "" && !ipOf(lb.VipAddress).Is6() {
 		bound, err := p.floatingIPsWhere(ctx, "port_id", lb.VipPortID, func(ip floatingips.FloatingIP) string { return ip.PortID })
 		if err != nil {
 			return s, err

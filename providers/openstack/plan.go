@@ -126,6 +126,7 @@ func (p *planner) planBackends(ctx context.Context) error {
 	if err := p.planGroupBackends(ctx); err != nil {
 		return err
 	}
+	groupChanges := len(p.plan.Changes)
 	for _, port := range p.req.Service.Spec.Ports {
 		listener, found := p.listenerAt(port)
 		if pool, hasPool := p.children.poolOf(listener); found && hasPool && p.stake.holds(listener) {
@@ -133,6 +134,10 @@ func (p *planner) planBackends(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	// Nothing follows the last change of members, so it need not be waited for.
+	if last := len(p.plan.Changes) - 1; last >= groupChanges {
+		p.plan.Changes[last].Replan = false
 	}
 	return nil
 }
