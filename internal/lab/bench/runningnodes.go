@@ -10,8 +10,10 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/clock"
 
 	"github.com/cloudkeel/cloudkeel/internal/lab"
@@ -133,7 +135,10 @@ func (s *stage) notReady(ctx context.Context, manager *lab.Manager, machines []d
 func (s *stage) setReady(ctx context.Context, machines []drivertest.Machine, status v1.ConditionStatus) error {
 	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, status)
 	return inParallel(ctx, machines, func(ctx context.Context, m drivertest.Machine) error {
-		_, err := s.Client.CoreV1().Nodes().Patch(ctx, m.NodeName, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-		return err
+		// One slow write of etcd's must not void an hour's run.
+		return retry.OnError(retry.DefaultBackoff, func(err error) bool { return !apierrors.IsNotFound(err) }, func() error {
+			_, err := s.Client.CoreV1().Nodes().Patch(ctx, m.NodeName, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+			return err
+		})
 	})
 }
