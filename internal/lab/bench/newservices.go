@@ -22,9 +22,6 @@ const mostServices = 2000
 // serviceFlags keep the Node controllers' calls out of the count.
 const serviceFlags = "--controllers=service"
 
-// quotaRaiser is a simulator whose default quotas hold few load balancers.
-type quotaRaiser interface{ RaiseQuotas(services int) }
-
 // newServices has each manager build load balancers, restart, and add a Node to them.
 func (b *Bench) newServices(ctx context.Context, flags Flags) (Report, error) {
 	if !b.Cloud.LoadBalancers {
@@ -76,9 +73,6 @@ func (s *stage) balance(ctx context.Context, who Manager, setting Setting) (outc
 
 // prepareServices returns a further initialised Node that is not in the cluster yet.
 func (s *stage) prepareServices(ctx context.Context, setting Setting) (*v1.Node, error) {
-	if cloud, ok := s.Cloud.(quotaRaiser); ok {
-		cloud.RaiseQuotas(setting.Services)
-	}
 	machines, err := s.prepare(ctx, setting.Nodes+1)
 	if err != nil {
 		return nil, err

@@ -36,6 +36,9 @@ type stage struct {
 	informers informers.SharedInformerFactory
 }
 
+// quotaRaiser is a simulator whose default quotas are for small clusters.
+type quotaRaiser interface{ RaiseQuotas(services int) }
+
 // onStage runs play on a new control plane and a new cloud.
 func onStage[T any](ctx context.Context, b *Bench, play func(context.Context, *stage) (T, error)) (result T, err error) {
 	dir, err := os.MkdirTemp(b.Dir, "stage-")
@@ -47,6 +50,9 @@ func onStage[T any](ctx context.Context, b *Bench, play func(context.Context, *s
 		return result, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
+	if cloud, ok := l.Cloud.(quotaRaiser); ok {
+		cloud.RaiseQuotas(b.Services)
+	}
 
 	config := rest.CopyConfig(l.Config)
 	config.ContentType = runtime.ContentTypeProtobuf
