@@ -73,7 +73,7 @@ var workloads = map[Workload]func(*Bench, context.Context, Flags) (Report, error
 	NewServices:  (*Bench).newServices,
 }
 
-// Run returns the figures of the workloads that ended, even with an error.
+// Run returns the comparisons that ended, even with an error.
 func (b *Bench) Run(ctx context.Context) (report Report, err error) {
 	if err := b.validate(); err != nil {
 		return nil, err
@@ -81,10 +81,9 @@ func (b *Bench) Run(ctx context.Context) (report Report, err error) {
 	for _, workload := range b.Workloads {
 		for _, flags := range b.Flags {
 			part, err := workloads[workload](b, ctx, flags)
-			if err != nil {
+			if report = report.Merge(part); err != nil {
 				return report, fmt.Errorf("workload %s on %s flags: %w", workload, flags, err)
 			}
-			report = report.Merge(part)
 		}
 	}
 	return report, nil
