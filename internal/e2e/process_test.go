@@ -58,7 +58,7 @@ func TestSIGTERMFinishesTheRunningWriteThenHandsOver(t *testing.T) {
 	// The standby signs with another key, so the simulator can tell who writes.
 	standby := startManager(t, l, lab.Launch{Binary: ccm, Flags: patientLease, Env: []string{"AWS_ACCESS_KEY_ID=" + awssim.AssumedAccessKey}})
 	awaitLog(t, l, standby, "ttempting to acquire leader lease")
-	for path, want := range map[string]string{"/healthz": "ok", "/metrics": "leader_election_master_status", "/debug/pprof/goroutine?debug=1": "goroutine profile", "/configz": `"qps":200`} {
+	for path, want := range map[string]string{"/healthz": "ok", "/metrics": "leader_election_master_status", "/debug/pprof/goroutine?debug=1": "goroutine profile", "/configz": `"qps":500`} {
 		simtest.Mentions(t, get(standby.Get(t.Context(), path))(t), want)
 	}
 
