@@ -20,6 +20,9 @@ import (
 // Patience bounds every wait. It is long, for machines that are busy compiling.
 const Patience = 4 * time.Minute
 
+// envtest complains if it has no logger, and two goroutines cannot set one.
+func init() { controllerlog.SetLogger(logr.Discard()) }
+
 // ControlPlane is a kube-apiserver and its etcd, with RBAC on.
 type ControlPlane struct {
 	// Client, Config and Kubeconfig are an administrator's.
@@ -38,7 +41,6 @@ func StartControlPlane(dir string, flags ...string) (*ControlPlane, error) {
 	if err != nil {
 		return nil, err
 	}
-	controllerlog.SetLogger(logr.Discard())
 	c := &ControlPlane{dir: dir, env: &envtest.Environment{
 		BinaryAssetsDirectory:    assets,
 		UseExistingCluster:       new(false), // whatever the environment says
