@@ -29,7 +29,8 @@ type listing struct {
 	running   chan struct{}     // closed when the listing in flight ends
 	endedAt   time.Time
 	restUntil time.Time
-	calls     int // that the last listing took
+	calls     int // that the next listing should take
+	lastCalls int // that the last one took
 	readCalls int // that the last single read took to find an instance
 	futile    int // listings in a row that answered few of their misses
 }
@@ -102,7 +103,10 @@ func (inv *Inventory) list(ctx context.Context, began time.Time) {
 	l, now := &inv.listing, inv.clock.Now()
 	if err == nil {
 		l.judge(inv.absorb(instances, began, now))
-		l.endedAt, l.calls = now, max(calls(), len(instances)/instancesPerCall)
+		// One dear listing proves nothing: it may have paid for a login, or for a
+		// watch that makes the later ones cheap.
+		l.calls = max(min(calls(), l.lastCalls), len(instances)/instancesPerCall)
+		l.endedAt, l.lastCalls = now, calls()
 	} else {
 		rest := restAfterFailure
 		if errors.Is(err, driver.ErrForbidden) {

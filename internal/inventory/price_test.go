@@ -52,6 +52,7 @@ func TestAListingMustBeCheaperThanTheReadsThatItSaves(t *testing.T) {
 
 	for _, step := range []struct{ crowd, calls int }{
 		{10, callsPerListing}, // its price is not known yet
+		{10, callsPerListing}, // nor after one, as the first of a watch is dearer than the rest
 		{10, callsPerRead},
 		{callsPerListing/callsPerRead - 1, callsPerRead},
 		{callsPerListing / callsPerRead, callsPerListing},
