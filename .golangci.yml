@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [chart, moto, mount, openstack]
+  build-tags: [chart, faults, moto, mount, openstack]
   timeout: 30m
 
 linters:

@@ -1,8 +1,10 @@
 CLOUD ?= aws
+CLOUDS ?= aws azure gce openstack rackspace vsphere
 BIN := $(CURDIR)/bin
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
+FUZZED = $(sort $(patsubst %/,./%,$(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' ccm internal providers))))
 LAB = $(BIN)/lab -cloud=$(CLOUD) -ccm=$(BIN)/ccm
 MODULES := . examples/new-provider internal/release internal/tools
 
@@ -31,7 +33,7 @@ CONTROL_PLANE := $(BIN)/kube-apiserver $(BIN)/etcd
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools demo sim test test-moto test-mount test-openstack takeover bench bench-docs lint docs lab
+.PHONY: help build tools demo sim test test-faults test-interruptions soak fuzz test-moto test-mount test-openstack takeover bench bench-docs lint docs lab
 .PHONY: dist image test-chart test-modules test-install api api-check tidy
 
 help: ## List the targets
@@ -63,6 +65,28 @@ sim: lab ## Run one simulator alone and print how to reach it [CLOUD=aws]
 
 test: tools ## Run the tests, with the race detector
 	$(RACE_TEST) -timeout=40m ./...
+
+test-faults: ## Inject a fault at every call of every provider, and run random histories [CLOUDS="aws gce"]
+	@mkdir -p $(BIN); DRIVERTEST_FAULTS=all go test -v -count=1 -timeout=2h -run=Conformance/Faults $(addprefix ./providers/,$(CLOUDS)) > $(BIN)/faults.log; \
+	status=$$?; awk '$$2 == "tried" { sum[$$4] += $$3 } /--- FAIL/ { print } \
+		/^(ok|FAIL) *\t/ { print $$0 "\t" sum["fault"] + 0 " fault points, " sum["histories"] + 0 " histories"; delete sum }' $(BIN)/faults.log; \
+	echo "The details are in $(BIN)/faults.log"; exit $$status
+
+test-interruptions: tools ## Run ccm under each cloud's rate limits, and stop it or the API server in mid-create [RUN=pattern]
+	go test -v -count=1 -timeout=1h -parallel=4 -tags=faults -run='$(or $(RUN),TestFaults)' ./internal/e2e
+
+soak: tools ## Churn Nodes and Services under faults, and watch memory and goroutines [CLOUD=aws] [TIME=10m]
+	go test -v -count=1 -timeout=0 -tags=faults -run=TestSoak ./internal/e2e -soak.cloud=$(CLOUD) -soak.time=$(or $(TIME),10m)
+
+# go test -fuzz would instrument the SDKs too, and so compile them once more.
+fuzz: ## Fuzz each parser for a while [TIME=10s]
+	@go test -c -o $(BIN)/fuzz/ $(foreach p,$(FUZZED) ./internal/nova,-gcflags=$(p)=-d=libfuzzer) $(FUZZED)
+	@for package in $(FUZZED); do binary=$(BIN)/fuzz/$${package##*/}.test; \
+		for target in $$(cd $$package && $$binary -test.list='^Fuzz'); do echo "== $$package $$target"; \
+			(cd $$package && $$binary -test.run='^$$' -test.fuzz="^$$target$$" -test.fuzztime=$(or $(TIME),10s) -test.fuzzminimizetime=100x \
+				-test.fuzzcachedir=$$binary.corpus) || failed="$$failed $$package:$$target"; \
+		done; \
+	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 test-moto: ## Run the AWS provider against moto [MOTO=path/to/moto_server]
 	MOTO='$(MOTO)' $(RACE_TEST) -tags=moto -run=Moto ./providers/aws
@@ -104,7 +128,7 @@ bench-docs: lab ## Put the figures of the last benchmarks into docs/performance.
 lint: $(GOLANGCI_LINT) ## Check formatting, go.mod, go vet and golangci-lint
 	@unformatted=$$(gofmt -l ccm examples internal providers); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }
 	for module in $(MODULES); do go -C $$module mod tidy -diff || exit; done
-	go vet -tags=chart,moto,mount,openstack ./...
+	go vet -tags=chart,faults,moto,mount,openstack ./...
 	$(GOLANGCI_LINT) run
 	for module in examples/new-provider internal/release; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run) || exit; done
 

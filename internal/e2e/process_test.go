@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -31,19 +32,22 @@ func leaseHolder(t *testing.T, l *lab.Lab) string {
 	return *get(l.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), leaseName, metav1.GetOptions{}))(t).Spec.HolderIdentity
 }
 
-// holdCreate keeps a CreateLoadBalancer call waiting until it is released.
+// holdCreate makes a Service, and keeps the call that creates its load balancer
+// waiting until it is released.
 func holdCreate(t *testing.T, l *lab.Lab) (release func()) {
 	released := make(chan struct{})
 	release = sync.OnceFunc(func() { close(released) })
 	t.Cleanup(release)
+	var held atomic.Bool
 	l.Cloud.Kit().Inject(func(call sim.Call) sim.Fault {
-		if call.Operation == "elb:CreateLoadBalancer" {
+		if call.Operation == creates[l.Provider] {
+			held.Store(true)
 			<-released
 		}
 		return sim.None
 	})
 	must(t, l.CreateServices(t.Context(), sim.Service("web")))
-	await(t, l, "the create", func() bool { return len(l.Cloud.Kit().Calls().Of("elb:CreateLoadBalancer")) > 0 })
+	await(t, l, "the create", held.Load)
 	return release
 }
 

@@ -55,6 +55,7 @@ func StartControlPlane(dir string, flags ...string) (*ControlPlane, error) {
 	arguments := apiServer.Configure().
 		Set("service-cluster-ip-range", "10.96.0.0/16").
 		Set("advertise-address", "127.0.0.1").
+		Set("shutdown-send-retry-after", "true"). // or it waits a minute for watches to end
 		Set("endpoint-reconciler-type", "none")
 	for _, flag := range flags {
 		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
@@ -90,10 +91,14 @@ func (c *ControlPlane) AddUser(name string, groups ...string) (string, error) {
 // EtcdURL is where etcd answers, with no TLS.
 func (c *ControlPlane) EtcdURL() string { return c.env.ControlPlane.Etcd.URL.String() }
 
-// RestartAPIServer leaves the API server with nothing but what is in etcd.
-func (c *ControlPlane) RestartAPIServer() error {
+// RestartAPIServer leaves the API server with nothing but what is in etcd. It
+// calls any functions given while the server is down.
+func (c *ControlPlane) RestartAPIServer(meanwhile ...func()) error {
 	if err := c.env.ControlPlane.APIServer.Stop(); err != nil {
 		return err
+	}
+	for _, f := range meanwhile {
+		f()
 	}
 	return c.env.ControlPlane.APIServer.Start()
 }
