@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,10 @@ func TestMain(m *testing.M) {
 	home, homeErr := os.MkdirTemp("", "home")
 	defer os.RemoveAll(home)
 	var err error
-	apis, err = discovery.Load("compute/v1/compute-api.json", "cloudkms/v1/cloudkms-api.json")
+	// A fuzz worker inherits the empty home, from which go finds no modules.
+	if !slices.Contains(os.Args, "-test.fuzzworker") {
+		apis, err = discovery.Load("compute/v1/compute-api.json", "cloudkms/v1/cloudkms-api.json")
+	}
 	// Default credentials are looked for in variables and under the home folder.
 	err = errors.Join(err, homeErr, simtest.Isolate("GOOGLE_", "HOME="+home), simtest.Isolate("CLOUDSDK_"),
 		simtest.Isolate("GCE_", gcesim.MetadataEnv(metadata.URL)...))

@@ -168,8 +168,17 @@ func (p *planner) addToGroup(ctx context.Context, at link, vms []link) error {
 	return p.addToGroup(ctx, at, vms[len(vms)/2:])
 }
 
-// planGroupDeletion looks in every zone: one may have lost its last Node.
-func (p *planner) planGroupDeletion(ctx context.Context) error {
+// planVacatedGroups deletes the groups of zones that have lost their last Node.
+// The cloud refuses until the last backend service has let go.
+func (p *planner) planVacatedGroups(ctx context.Context) error {
+	if len(p.members.found) == 0 || len(p.members.unresolved) > 0 {
+		return nil
+	}
+	return p.planGroupDeletion(ctx, slicesx.Map(vmsOf(p.members.found), link.zone)...)
+}
+
+// planGroupDeletion looks in every zone but those spared.
+func (p *planner) planGroupDeletion(ctx context.Context, spared ...string) error {
 	if p.cfg.has(leaveInstanceGroups) {
 		return nil
 	}
@@ -178,7 +187,7 @@ func (p *planner) planGroupDeletion(ctx context.Context) error {
 		return fmt.Errorf("listing zones: %w", err)
 	}
 	name := p.names.group()
-	for _, zone := range zones {
+	for _, zone := range slicesx.Without(zones, spared) {
 		existing, err := find(ctx, p.api.InstanceGroups.Get(p.project, zone, name))
 		if err != nil {
 			return err

@@ -216,12 +216,15 @@ func (p *planner) planGroupBackends(ctx context.Context) (check string, err erro
 		return "", err
 	}
 	p.planGroups(groups, func(backends []link) { p.planBackendPatch(have, &compute.BackendService{}, backends, nil) })
-	return p.ourCheckAmong(have.HealthChecks), nil
+	return p.ourCheckAmong(have.HealthChecks), p.planVacatedGroups(ctx)
 }
 
 // planUnusedInternalParts comes last, when their replacements work.
 func (p *planner) planUnusedInternalParts(ctx context.Context, unused unusedParts) error {
 	if err := p.planBackendServiceDeletion(ctx, slicesx.SortedSet(append(unused.backendServices, p.idleBackendServices()...))...); err != nil {
+		return err
+	}
+	if err := p.planVacatedGroups(ctx); err != nil {
 		return err
 	}
 	var own *probe
