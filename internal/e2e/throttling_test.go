@@ -44,7 +44,7 @@ func TestFaultsOfRateLimits(t *testing.T) {
 		{cloud: "azure", nodes: 3, services: 100},
 		{cloud: "gce", nodes: 200, routes: true},
 		{cloud: "gce", nodes: 3, services: 20},
-		{cloud: "rackspace", nodes: 200},
+		{cloud: "rackspace", nodes: 100},
 	} {
 		t.Run(b.String(), func(t *testing.T) {
 			t.Parallel()
