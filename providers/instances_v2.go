@@ -28,9 +28,13 @@ func (c instancesV2) InstanceShutdown(ctx context.Context, node *v1.Node) (bool,
 func (c instancesV2) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	// The framework works through the new Nodes, or through all the others.
 	ref, isNew := inventory.RefOf(node), cluster.Uninitialized(node)
-	instance, err := c.live(ctx, inventory.Query{Ref: ref, Crowd: func() int {
+	query := inventory.Query{Ref: ref, Crowd: func() int {
 		return c.view.Count(func(other *v1.Node) bool { return cluster.Uninitialized(other) == isNew })
-	}})
+	}}
+	if isNew {
+		query.Pace = inventory.Hurried
+	}
+	instance, err := c.live(ctx, query)
 	if errors.Is(err, driver.ErrUnmanaged) && !isNew {
 		// With no addresses in the answer, the status pass leaves the Node alone.
 		return &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}, nil

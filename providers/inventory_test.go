@@ -58,6 +58,34 @@ func TestAPassOverManyNodesListsAtOnce(t *testing.T) {
 	}
 }
 
+func TestNewNodesGetTheirNextListingBeforeTheLastExpires(t *testing.T) {
+	w := newWorld(t).attach()
+	nodes := w.launch("new-", 30)
+	for i, node := range nodes {
+		nodes[i] = w.cluster.PutNode(uninitialized(node))
+	}
+	w.spy.onList = func(*[]driver.Instance) error {
+		w.clock.Step(2 * time.Second)
+		return nil
+	}
+	w.metadata(nodes[0])
+	w.clock.Step(25 * time.Second)
+	w.metadata(nodes[1])
+	w.spent(0, 1)
+
+	began, finish := make(chan struct{}), make(chan struct{})
+	defer close(finish)
+	w.spy.onList = func(*[]driver.Instance) error {
+		close(began)
+		<-finish
+		return nil
+	}
+	w.clock.Step(time.Second)
+	w.metadata(nodes...) // none waits for the listing
+	<-began
+	w.spent(0, 1)
+}
+
 func TestANodeThatJoinsAloneCostsOneRead(t *testing.T) {
 	w := newWorld(t).attach()
 	w.join("node-", 30)

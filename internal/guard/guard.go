@@ -64,7 +64,7 @@ func (g *Guard) Exists(ctx context.Context, ref driver.Ref) (bool, error) {
 
 // Recall looks up the instance of a Node that is not Ready.
 func (g *Guard) Recall(ctx context.Context, ref driver.Ref) (driver.Instance, error) {
-	instance, err := g.Inventory.Get(ctx, inventory.Query{Ref: ref, AcceptAbsence: true, Crowd: func() int {
+	instance, err := g.Inventory.Get(ctx, inventory.Query{Ref: ref, AcceptAbsence: true, Pace: inventory.Patient, Crowd: func() int {
 		return g.View.Count(func(node *v1.Node) bool { return !cluster.Ready(node) })
 	}})
 	if err == nil {

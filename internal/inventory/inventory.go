@@ -28,8 +28,8 @@ type Inventory struct {
 	listing listing
 }
 
-// New returns an inventory whose answers are younger than maxAge. With a
-// maxAge of 0 every lookup is a single read. lister may be nil.
+// New returns an inventory whose answers, but for Patient ones, are younger than
+// maxAge. With a maxAge of 0 every lookup is a single read. lister may be nil.
 func New(provider string, d driver.Driver, lister driver.Lister, c clock.Clock, maxAge time.Duration) *Inventory {
 	if maxAge == 0 {
 		lister = nil
@@ -49,6 +49,8 @@ type Query struct {
 	Crowd func() int
 	// AcceptAbsence allows a remembered ErrNotFound.
 	AcceptAbsence bool
+	// Pace needs a Crowd.
+	Pace Pace
 }
 
 // Get answers q from memory, from a listing or by a single read.
@@ -62,6 +64,12 @@ func (inv *Inventory) Get(ctx context.Context, q Query) (driver.Instance, error)
 	}
 	source := "memory"
 	r, ok := inv.recall(keys, inv.maxAge)
+	switch {
+	case ok && q.Pace == Hurried:
+		inv.listAhead(ctx, q.Crowd)
+	case !ok && q.Pace == Patient:
+		r, ok = inv.recallPatiently(keys, q.Crowd)
+	}
 	if !ok {
 		if err := inv.listIfWorthwhile(ctx, keys, q.Crowd); err != nil {
 			return driver.Instance{}, err

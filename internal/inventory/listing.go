@@ -28,6 +28,7 @@ type listing struct {
 	misses    map[Key]time.Time // since the last listing
 	running   chan struct{}     // closed when the listing in flight ends
 	endedAt   time.Time
+	took      time.Duration // the last listing
 	restUntil time.Time
 	calls     int // that the next listing should take
 	lastCalls int // that the last one took
@@ -85,11 +86,16 @@ func (inv *Inventory) joinListing(ctx context.Context, keys []Key, crowd func() 
 	maps.DeleteFunc(l.misses, func(_ Key, at time.Time) bool { return now.Sub(at) >= inv.maxAge })
 	l.misses[keys[0]] = now
 	if l.due(now.Sub(l.endedAt) >= inv.maxAge, crowd) {
-		l.running = make(chan struct{})
-		// Others wait for this listing, so it outlives the caller who starts it.
-		go inv.list(context.WithoutCancel(ctx), now)
+		inv.startListing(ctx, now)
 	}
 	return l.running
+}
+
+// startListing is called with inv.mu held.
+func (inv *Inventory) startListing(ctx context.Context, now time.Time) {
+	inv.listing.running = make(chan struct{})
+	// Others wait for this listing, so it outlives the caller who starts it.
+	go inv.list(context.WithoutCancel(ctx), now)
 }
 
 func (inv *Inventory) list(ctx context.Context, began time.Time) {
@@ -106,7 +112,7 @@ func (inv *Inventory) list(ctx context.Context, began time.Time) {
 		// One dear listing proves nothing: it may have paid for a login, or for a
 		// watch that makes the later ones cheap.
 		l.calls = max(min(calls(), l.lastCalls), len(instances)/instancesPerCall)
-		l.endedAt, l.lastCalls = now, calls()
+		l.endedAt, l.took, l.lastCalls = now, now.Sub(began), calls()
 	} else {
 		rest := restAfterFailure
 		if errors.Is(err, driver.ErrForbidden) {

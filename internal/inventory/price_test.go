@@ -43,13 +43,24 @@ func (c costly) ListInstances(ctx context.Context) ([]driver.Instance, error) {
 	return []driver.Instance{{ProviderID: "one"}}, c.call(ctx, callsPerListing)
 }
 
-func TestAListingMustBeCheaperThanTheReadsThatItSaves(t *testing.T) {
+// newCostly returns a lookup that comes after a pause, and tells its calls.
+func newCostly(t *testing.T, pace inventory.Pace) (lookUp func(after time.Duration, crowd int) int) {
 	var calls atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
-	defer server.Close()
+	t.Cleanup(server.Close)
 	cloud, clock := costly{server.URL}, fakeclock.New()
 	inv := inventory.New("costly", cloud, cloud, clock, time.Minute)
+	return func(after time.Duration, crowd int) int {
+		clock.Step(after)
+		if _, err := inv.Get(t.Context(), inventory.Query{Ref: driver.Ref{ProviderID: "one"}, Pace: pace, Crowd: func() int { return crowd }}); err != nil {
+			t.Fatal(err)
+		}
+		return int(calls.Swap(0))
+	}
+}
 
+func TestAListingMustBeCheaperThanTheReadsThatItSaves(t *testing.T) {
+	lookUp := newCostly(t, inventory.Steady)
 	for _, step := range []struct{ crowd, calls int }{
 		{10, callsPerListing}, // its price is not known yet
 		{10, callsPerListing}, // nor after one, as the first of a watch is dearer than the rest
@@ -57,12 +68,28 @@ func TestAListingMustBeCheaperThanTheReadsThatItSaves(t *testing.T) {
 		{callsPerListing/callsPerRead - 1, callsPerRead},
 		{callsPerListing / callsPerRead, callsPerListing},
 	} {
-		if _, err := inv.Get(t.Context(), inventory.Query{Ref: driver.Ref{ProviderID: "one"}, Crowd: func() int { return step.crowd }}); err != nil {
-			t.Fatal(err)
-		}
-		if got := calls.Swap(0); got != int64(step.calls) {
+		if got := lookUp(time.Minute, step.crowd); got != step.calls {
 			t.Errorf("with a crowd of %d: %d calls, want %d", step.crowd, got, step.calls)
 		}
-		clock.Step(time.Minute)
+	}
+}
+
+func TestAPatientCrowdMakesThirtyCallsAMinute(t *testing.T) {
+	lookUp := newCostly(t, inventory.Patient)
+	for i, step := range []struct {
+		after        time.Duration
+		crowd, calls int
+	}{
+		{0, 500, callsPerListing},
+		{time.Minute, 500, callsPerListing}, // now its price is known
+		{119 * time.Second, 500, 0},
+		{time.Second, 500, callsPerListing},
+		{time.Minute, 1, callsPerRead}, // one Node alone does not wait
+		{79 * time.Second, 20, 0},
+		{time.Second, 20, callsPerRead},
+	} {
+		if got := lookUp(step.after, step.crowd); got != step.calls {
+			t.Errorf("step %d: %d calls, want %d", i, got, step.calls)
+		}
 	}
 }
