@@ -121,6 +121,10 @@ type grant struct {
 	addresses []netip.Addr
 }
 
+func (e firewallEdit) onlyOpens() bool {
+	return len(e.drops) == 0 && !slices.ContainsFunc(e.grants, func(g grant) bool { return g.deny })
+}
+
 // revise returns the rules after the edit. It changes none of those in have.
 func (e firewallEdit) revise(have []*armnetwork.SecurityRule) (rules []*armnetwork.SecurityRule, details []string, err error) {
 	rules = explicit(have)

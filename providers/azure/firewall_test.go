@@ -113,6 +113,19 @@ func TestTheDenyRuleOutlastsTheFrontend(t *testing.T) {
 	r.expectRules()
 }
 
+func TestANewAddressIsDeniedBeforeItsFrontendAndAdmittedAfter(t *testing.T) {
+	r := newCluster(t)
+	r.Ensure(sim.Service("other", annotate(internal)))
+	r.Kit.Inject(sim.Always(sim.Denied, "PUT loadbalancers"))
+	_, err := r.TryEnsure(sim.Service("open"))
+	simtest.Fails(t, err, "AuthorizationFailed")
+	r.expectRules()
+
+	_, err = r.TryEnsure(sim.Service("closed", annotate(denyOthers), sim.From("192.0.2.0/24")))
+	simtest.Fails(t, err, "AuthorizationFailed")
+	simtest.Mentions(t, fmt.Sprint(r.securityRules()), "deny all to ")
+}
+
 func TestAdditionalAddressesAreReportedAdmittedAndSharedSafely(t *testing.T) {
 	r := newCluster(t)
 	const extra = "203.0.113.99"

@@ -70,8 +70,8 @@ func (p *planner) warn(format string, args ...any) {
 	p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf(format, args...))
 }
 
-// planEnsure puts the security rules before the load balancer, so that no
-// frontend of a known address is ever reachable without them.
+// planEnsure puts what the security rules close before the load balancer, so
+// that no frontend of a known address is ever reachable without it.
 func (p *planner) planEnsure(ctx context.Context) error {
 	if p.spec.err != nil {
 		return p.spec.err
@@ -106,16 +106,17 @@ func (p *planner) planEnsure(ctx context.Context) error {
 			return err
 		}
 	}
-	lifting, err := p.planFirewall(ctx, addresses)
+	later, err := p.planFirewall(ctx, addresses)
 	if err != nil {
 		return err
 	}
 	p.planRevision(home, wishes, arrival)
+	p.add(later.opening...)
 	departure, err := p.planDeparture(ctx, other)
 	if err != nil {
 		return err
 	}
-	p.add(lifting...)
+	p.add(later.lifting...)
 	p.planRelease(wishes, arrival, departure)
 	return nil
 }
@@ -150,8 +151,8 @@ func (p *planner) planBackends(ctx context.Context) error {
 		return nil
 	}
 	p.spec = sound
-	lifting, err := p.planFirewall(ctx, nil)
-	p.add(lifting...)
+	later, err := p.planFirewall(ctx, nil)
+	p.add(slices.Concat(later.opening, later.lifting)...)
 	return err
 }
 
@@ -166,7 +167,7 @@ func (p *planner) planDeletion(ctx context.Context) error {
 // planRemoval closes the security rules first, while the frontends and public
 // IPs still show which addresses were the Service's.
 func (p *planner) planRemoval(ctx context.Context) error {
-	lifting, err := p.planFirewallRemoval(ctx)
+	later, err := p.planFirewallRemoval(ctx)
 	if err != nil {
 		return err
 	}
@@ -178,7 +179,7 @@ func (p *planner) planRemoval(ctx context.Context) error {
 		}
 		departures = append(departures, departure)
 	}
-	p.add(lifting...)
+	p.add(later.lifting...)
 	p.planRelease(nil, departures...)
 	return nil
 }

@@ -35,14 +35,22 @@ type firewallPlanner struct {
 	closes        bool
 }
 
-// planFirewall plans the rules for a Service at addresses. It returns the
-// changes that must wait until the frontends that it gives up are gone.
-func (p *planner) planFirewall(ctx context.Context, addresses []netip.Addr) (lifting []driver.Change, err error) {
+// laterRules are the changes of security rules that wait for the frontends.
+type laterRules struct {
+	// opening waits until the new ones are there. Before that a public IP looks
+	// unused, and if someone deleted it, no plan could tell whose address it was.
+	opening []driver.Change
+	// lifting waits until those that the Service gives up are gone.
+	lifting []driver.Change
+}
+
+// planFirewall plans the rules for a Service at addresses.
+func (p *planner) planFirewall(ctx context.Context, addresses []netip.Addr) (laterRules, error) {
 	f := p.newFirewallPlanner(addresses)
 	if f.wanted = addresses; !p.spec.floating {
 		members, err := p.nodeAddresses(ctx, p.spec.families...)
 		if err != nil {
-			return nil, err
+			return laterRules{}, err
 		}
 		f.wanted = slicesx.Map(members, func(m nodeAddress) netip.Addr { return m.address })
 	}
@@ -57,7 +65,7 @@ func (p *planner) planFirewall(ctx context.Context, addresses []netip.Addr) (lif
 	return f.compare(ctx, addresses)
 }
 
-func (p *planner) planFirewallRemoval(ctx context.Context) (lifting []driver.Change, err error) {
+func (p *planner) planFirewallRemoval(ctx context.Context) (laterRules, error) {
 	return p.newFirewallPlanner(nil).compare(ctx, nil)
 }
 
@@ -115,19 +123,19 @@ func (p *planner) formerAddresses() []netip.Addr {
 	return slicesx.Where(addresses, netip.Addr.IsValid)
 }
 
-func (f *firewallPlanner) compare(ctx context.Context, staying []netip.Addr) (lifting []driver.Change, err error) {
+func (f *firewallPlanner) compare(ctx context.Context, staying []netip.Addr) (later laterRules, err error) {
 	id := f.cfg.networkID(f.cfg.SecurityGroupResourceGroup, "networkSecurityGroups", f.cfg.SecurityGroupName)
 	var group *armnetwork.SecurityGroup
 	if f.cfg.SecurityGroupName != "" {
 		if group, err = f.firewalls.current(ctx, id); err != nil {
-			return nil, err
+			return later, err
 		}
 	}
 	if group == nil {
 		if len(f.edit.grants) > 0 {
-			return nil, fmt.Errorf("the security group %q does not exist in %s; check securityGroupName", id.name(), id.group())
+			return later, fmt.Errorf("the security group %q does not exist in %s; check securityGroupName", id.name(), id.group())
 		}
-		return nil, nil
+		return later, nil
 	}
 	rules := slicesx.Where(slicesx.Map(deref(group.Properties).SecurityRules, readSecurityRule), securityRule.managed)
 	f.dropStale(rules, slicesx.Without(f.addressesOf(f.ownFrontends()), staying))
@@ -136,10 +144,15 @@ func (f *firewallPlanner) compare(ctx context.Context, staying []netip.Addr) (li
 	}
 	changes, err := f.change(group, f.edit, f.req.Intent == driver.IntentEnsure, f.closes)
 	if err != nil {
-		return nil, err
+		return later, err
 	}
-	f.add(changes...)
-	return f.change(group, f.lifting, false, true)
+	if f.edit.onlyOpens() {
+		later.opening = changes
+	} else {
+		f.add(changes...)
+	}
+	later.lifting, err = f.change(group, f.lifting, false, true)
+	return later, err
 }
 
 // dropStale takes the Service's addresses from the rules that neither it nor a
