@@ -59,6 +59,28 @@ func TestFirewallsComeToCoverANewNodePool(t *testing.T) {
 	})
 }
 
+func TestFirewallsAreReadForANewNodeOnlyIfItsPoolIsNew(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind edit) {
+		r := newRig(t)
+		r.Join(r.cloud.LaunchWith(tagged("small-1", "small")))
+		service := r.Ensure(sim.Service("web", kind))
+		r.Settled(service)
+		join := func(name, tag string) sim.Calls {
+			r.Join(r.cloud.LaunchWith(tagged(name, tag)))
+			return r.Calls(func() { r.Update(service) })
+		}
+		r.Equal("reads for the same pool", len(join("small-2", "small").Of("firewalls.get")), 0)
+		r.Equal("patches for a new pool", len(join("gpu-1", "gpu").Of("firewalls.patch")), 2)
+		r.Settled(service)
+
+		// The small pool goes, another takes its tag's place, and it comes back.
+		r.Nodes = r.Nodes[2:]
+		join("big-1", "big")
+		r.Nodes = r.Nodes[:1]
+		r.Equal("patches for a pool that was once covered", len(join("small-3", "small").Of("firewalls.patch")), 2)
+	})
+}
+
 func TestNoFirewallIsMadeWithoutTargets(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind edit) {
 		r := newRig(t)

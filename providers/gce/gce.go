@@ -93,6 +93,7 @@ type cloud struct {
 	cluster       atomic.Pointer[driver.Cluster]
 	lastClusterID atomic.Pointer[string]
 	patched       *utilcache.Expiring // see planner.service
+	covered       *utilcache.Expiring // see planner.planCoverage
 }
 
 var (
@@ -116,7 +117,7 @@ func newCloud(ctx context.Context, cfg Global, creds credentials, env driver.Env
 			option.WithEndpoint(strings.TrimSuffix(cmp.Or(endpoint, fallback), "/") + "/"),
 		}
 	}
-	c := &cloud{cfg: cfg, wait: env.Wait, routeQuota: quotaHold{now: env.Now}, patched: utilcache.NewExpiring()}
+	c := &cloud{cfg: cfg, wait: env.Wait, routeQuota: quotaHold{now: env.Now}, patched: utilcache.NewExpiring(), covered: utilcache.NewExpiring()}
 	var err error
 	if c.api, err = compute.NewService(ctx, reach(cfg.APIEndpoint, "https://compute."+creds.universe+"/compute/v1")...); err != nil {
 		return nil, err

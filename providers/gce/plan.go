@@ -105,6 +105,7 @@ func (p *planner) makePlan(ctx context.Context) error {
 }
 
 func (p *planner) planEnsure(ctx context.Context) error {
+	p.covered.Delete(p.names.balancer)
 	if p.rule != nil && p.ruleKind() != p.spec.kind || p.hasFinalizer(finalizers[p.spec.kind.other()]) {
 		return p.planChangeOfKind(ctx)
 	}
@@ -117,6 +118,9 @@ func (p *planner) planEnsure(ctx context.Context) error {
 		return err
 	}
 	p.planPortsCondition(false)
+	if len(p.plan.Changes) == 0 {
+		p.noteCovered()
+	}
 	return nil
 }
 
@@ -130,11 +134,12 @@ func (p *planner) planBackends(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.planTargets(ctx, p.names.trafficFirewall()); err != nil || check == "" {
-		return err
+	firewalls := []string{p.names.trafficFirewall()}
+	if check != "" {
+		p.uses(p.ruleKind())
+		firewalls = append(firewalls, p.names.probeFirewall(p.ruleKind(), check))
 	}
-	p.uses(p.ruleKind())
-	return p.planTargets(ctx, p.names.probeFirewall(p.ruleKind(), check))
+	return p.planCoverage(ctx, firewalls)
 }
 
 func (p *planner) ruleKind() kind {
