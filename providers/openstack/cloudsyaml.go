@@ -116,15 +116,19 @@ func findFile(dirs []string, stem string) string {
 	return ""
 }
 
-func readClouds(path string) (parsed cloudsFile, err error) {
+func readClouds(path string) (cloudsFile, error) {
 	file, err := config.Load(path)
 	if err != nil {
-		return parsed, err
+		return cloudsFile{}, err
 	}
+	return parseClouds(file)
+}
+
+func parseClouds(file config.File) (parsed cloudsFile, err error) {
 	if err := yaml.Unmarshal([]byte(file.Text), &parsed); err != nil {
 		// The parser's message can quote a secret.
 		return parsed, fmt.Errorf("%s: %s: not a valid clouds file; check the indentation, and quote values that have special characters",
-			path, cmp.Or(yamlLine.FindString(err.Error()), "an unknown line"))
+			file.Name, cmp.Or(yamlLine.FindString(err.Error()), "an unknown line"))
 	}
 	return parsed, nil
 }

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/config"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -14,6 +15,13 @@ func FuzzConfig(f *testing.F) {
 		"[Networking]\naddress-sort-order = 10.0.0.0/8, ::/0\n[Metadata]\nsearch-order = configDrive,metadataService\n"+
 		"[LoadBalancer]\nnode-selector = a=b, c\nmonitor-delay = 5s\nfloating-subnet = ~^a.*\nfloating-subnet-tags = &a,b\n"+
 		"[LoadBalancerClass \"blue\"]\nfloating-subnet = !blue-*\n")
+}
+
+func FuzzCloudsFile(f *testing.F) {
+	simtest.FuzzConfig(f, Name, func(file config.File) (cloudsFile, []string, error) {
+		parsed, err := parseClouds(file)
+		return parsed, nil, err
+	}, "clouds:\n  a: &a\n    profile: p\n    auth: {auth_url: 'http://127.0.0.1:1', password: \"p#1\"}\n  b:\n    <<: *a\npublic-clouds:\n  p: {region_name: R}\n")
 }
 
 func FuzzProviderID(f *testing.F) {

@@ -328,6 +328,13 @@ func TestWaitsDoNotGrowWhileWorkGoesOn(t *testing.T) {
 	r.Equal("time on the fake clock", r.Clock.Since(start), 19*500*time.Millisecond)
 }
 
+func TestServicesShareTheReadsOfNetworksAndGroups(t *testing.T) {
+	r := newRig(t)
+	r.Ensure(sim.Service("first"))
+	calls := r.Calls(func() { r.Ensure(sim.Service("second")) })
+	r.Equal("reads", slices.Concat(calls.Of("GET /networks"), calls.Of("GET /security-groups")).Operations(), []string(nil))
+}
+
 func TestANewNodeCostsFourReadsAndOneWrite(t *testing.T) {
 	r := newRig(t)
 	service := r.Ensure(sim.Service("web"))

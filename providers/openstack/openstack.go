@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/cloudkeel/cloudkeel/internal/locks"
@@ -102,8 +103,12 @@ type cloud struct {
 	local      *nova.Local
 	addressing addressing
 	routing    routing
-	octavia    *sharedread.Value[features]
 	kubernetes atomic.Pointer[kubernetes] // nil until Initialize
+
+	octavia         *sharedread.Value[features]
+	externalNetwork *sharedread.Value[string]
+	groupNames      *sharedread.Value[sets.Set[string]]
+
 	// rewrites guards the lists that Neutron can only replace whole.
 	rewrites locks.Set
 	// paired holds the routes that are known to have their address pair.
@@ -129,6 +134,8 @@ func newCloud(ctx context.Context, cfg Config, clients Clients, env driver.Env) 
 		nova: nova.New(clients.Compute), local: localServer(cfg.Metadata, env), addressing: newAddressing(cfg.Networking),
 	}
 	c.octavia = sharedread.New(env.Now, c.readFeatures)
+	c.externalNetwork = sharedread.New(env.Now, c.readExternalNetwork)
+	c.groupNames = sharedread.New(env.Now, c.readGroupNames)
 	if *cfg.LoadBalancer.Enabled && clients.LoadBalancer == nil {
 		klog.FromContext(ctx).Info("Warning: load balancers are off, because the cloud has no Octavia endpoint in this region")
 	}

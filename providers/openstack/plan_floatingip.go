@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
@@ -16,6 +17,9 @@ import (
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
+
+// networksAge is how soon a new external network is noticed.
+const networksAge = time.Minute
 
 // addressSource is where a floating IP is to come from: an existing one, or a
 // network. With neither, the cloud has none to give.
@@ -172,7 +176,7 @@ func (p *planner) addressSource(ctx context.Context) (source addressSource, err 
 		return source, err
 	}
 	if source.network = p.spec.placement.floatingNetwork; source.network == "" {
-		if source.network, err = p.externalNetwork(ctx); err != nil || source.network == "" {
+		if source.network, err = p.externalNetwork.Recent(ctx, networksAge); err != nil || source.network == "" {
 			return source, err
 		}
 	}
@@ -180,15 +184,15 @@ func (p *planner) addressSource(ctx context.Context) (source addressSource, err 
 	return source, err
 }
 
-// externalNetwork returns the first with an IPv4 subnet, or with one that the
-// project may not read, as is usual.
-func (p *planner) externalNetwork(ctx context.Context) (string, error) {
-	networks, err := neutronNetworks.List(ctx, p.Network, url.Values{"router:external": {"true"}})
+// readExternalNetwork returns the first with an IPv4 subnet, or with one that
+// the project may not read, as is usual.
+func (c *cloud) readExternalNetwork(ctx context.Context) (string, error) {
+	networks, err := neutronNetworks.List(ctx, c.Network, url.Values{"router:external": {"true"}})
 	if err != nil {
 		return "", err
 	}
 	for _, n := range slicesx.Where(networks, func(n network) bool { return n.External }) {
-		readable, err := p.subnetsOf(ctx, n.ID)
+		readable, err := c.subnetsOf(ctx, n.ID)
 		if err != nil {
 			return "", err
 		}
@@ -199,8 +203,8 @@ func (p *planner) externalNetwork(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func (p *planner) subnetsOf(ctx context.Context, networkID string) ([]subnets.Subnet, error) {
-	found, err := neutronSubnets.List(ctx, p.Network, url.Values{"network_id": {networkID}})
+func (c *cloud) subnetsOf(ctx context.Context, networkID string) ([]subnets.Subnet, error) {
+	found, err := neutronSubnets.List(ctx, c.Network, url.Values{"network_id": {networkID}})
 	return slicesx.Where(found, func(s subnets.Subnet) bool { return s.NetworkID == networkID }), err
 }
 

@@ -7,20 +7,26 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/attributestags"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/cloudkeel/cloudkeel/internal/osapi"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
-// portsAtOnce is how many ports are changed side by side.
-const portsAtOnce = 8
+const (
+	// portsAtOnce is how many ports are changed side by side.
+	portsAtOnce = 8
+	// groupNamesAge is how long the names of the project's groups are reused.
+	groupNamesAge = 10 * time.Minute
+)
 
 // rule is a security group rule, as far as we set it.
 type rule struct {
@@ -54,22 +60,45 @@ func (p *planner) groupFiltersClients() bool {
 // ownGroups returns the groups with the Service's name for one, which holds its UID.
 func (p *planner) ownGroups(ctx context.Context) ([]groups.SecGroup, error) {
 	found, err := neutronGroups.List(ctx, p.Network, url.Values{"name": {p.names.group()}})
-	if !p.cfg.LoadBalancer.ManageSecurityGroups && (osapi.NotFound(err) || errors.Is(err, driver.ErrForbidden)) {
-		return nil, nil // a cloud or a user without security groups
+	if !p.cfg.LoadBalancer.ManageSecurityGroups && lacksGroups(err) {
+		return nil, nil
 	}
 	return slicesx.Where(found, func(g groups.SecGroup) bool { return g.Name == p.names.group() }), err
+}
+
+// lacksGroups reports a cloud or a user without security groups.
+func lacksGroups(err error) bool { return osapi.NotFound(err) || errors.Is(err, driver.ErrForbidden) }
+
+func (c *cloud) readGroupNames(ctx context.Context) (sets.Set[string], error) {
+	found, err := neutronGroups.List(ctx, c.Network, url.Values{"fields": {"id", "name"}})
+	if lacksGroups(err) {
+		return nil, nil
+	}
+	return sets.New(slicesx.Map(found, func(g groups.SecGroup) string { return g.Name })...), err
+}
+
+// formerGroupDeletions removes a group from when groups were managed. None is
+// being made now, so an old list of names shows whether to look for one.
+func (p *planner) formerGroupDeletions(ctx context.Context) ([]driver.Change, error) {
+	names, err := p.groupNames.Recent(ctx, groupNamesAge)
+	if !names.Has(p.names.group()) {
+		return nil, err
+	}
+	own, err := p.ownGroups(ctx)
+	return slicesx.Map(own, p.groupDeletion), err
 }
 
 // planGroup adds the changes that open the Nodes' ports. It returns those that
 // close them, which are due once the listeners have changed.
 func (p *planner) planGroup(ctx context.Context) (tidy []driver.Change, err error) {
+	if !p.cfg.LoadBalancer.ManageSecurityGroups {
+		return p.formerGroupDeletions(ctx)
+	}
 	own, err := p.ownGroups(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case !p.cfg.LoadBalancer.ManageSecurityGroups:
-		return slicesx.Map(own, p.groupDeletion), nil
-	case len(own) == 0:
+	}
+	if len(own) == 0 {
 		opts := groups.CreateOpts{Name: p.names.group(), Description: p.names.groupDescription()}
 		p.add(replanning(change(driver.Create, groupKind, opts.Name, "", func(ctx context.Context) error { return groups.Create(ctx, p.Network, opts).Err })))
 		return nil, nil

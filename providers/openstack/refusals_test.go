@@ -90,7 +90,7 @@ func (p *probe) awaitBalancer() {
 func checkRefusals(t *testing.T, c *cloud, name string, pause time.Duration) {
 	const nobody = "ffffffff-ffff-4fff-8fff-ffffffffffff"
 	p := &probe{T: t, cloud: c, ctx: context.WithoutCancel(t.Context()), pause: pause}
-	external, err := (&planner{cloud: c}).externalNetwork(p.ctx)
+	external, err := c.readExternalNetwork(p.ctx)
 	if err != nil {
 		t.Fatal(err)
 	}

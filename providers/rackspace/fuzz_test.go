@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -12,4 +13,11 @@ func FuzzConfig(f *testing.F) {
 
 func FuzzProviderID(f *testing.F) {
 	simtest.FuzzProviderID(f, new(cloud).ParseProviderID, scheme+missingUUID, scheme+"/"+missingUUID)
+}
+
+func FuzzParameters(f *testing.F) {
+	simtest.FuzzParameters(f, parameters, func(req driver.VolumeRequest) error {
+		_, err := parseVolume(req)
+		return err
+	})
 }

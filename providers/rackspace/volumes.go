@@ -32,10 +32,15 @@ func (c *cloud) Disabled(capability driver.Capability) bool {
 func (blockStorage) Kind() driver.VolumeKind { return blockStorageKind }
 
 func (b blockStorage) PlanVolume(ctx context.Context, req driver.VolumeRequest) (driver.VolumePlan, error) {
-	r := parameters.Read(req.Parameters)
-	kind := volumeType.Get(r)
-	if err := r.Err(); err != nil {
+	spec, err := parseVolume(req)
+	if err != nil {
 		return driver.VolumePlan{}, err
 	}
-	return b.Plan(ctx, cinder.Spec{Name: req.Name, Size: max(req.Size, leastSize[kind]), Type: kind, Metadata: cinder.ClaimMetadata(req.Claim)})
+	return b.Plan(ctx, spec)
+}
+
+func parseVolume(req driver.VolumeRequest) (cinder.Spec, error) {
+	r := parameters.Read(req.Parameters)
+	kind := volumeType.Get(r)
+	return cinder.Spec{Name: req.Name, Size: max(req.Size, leastSize[kind]), Type: kind, Metadata: cinder.ClaimMetadata(req.Claim)}, r.Err()
 }
