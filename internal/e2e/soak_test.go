@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/google/pprof/profile"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -30,17 +32,22 @@ const (
 	// One call in faultOdds goes wrong.
 	faultOdds = 100
 
-	// Growth is from the second quarter of the run to the last. The heap has
-	// room for the caches of Events, which are bounded but slow to fill.
-	mostHeapGrowth      = 1.15
-	mostGoroutineGrowth = 1.05
+	// mostGrowth is from the second quarter of the run to the last.
+	mostGrowth = 1.05
+	// roundsPerProfile keeps the profiles from being most of the work.
+	roundsPerProfile = 5
+	// eventCaches each hold at most 4,096 Events, but take an hour to fill.
+	eventCaches = "k8s.io/client-go/tools/record."
 )
 
 func TestSoak(t *testing.T) {
 	c := churn{T: t, lab: startLab(t, *soakCloud), Features: get(sim.Lookup(*soakCloud))(t).Features}
 	l, empty := c.lab, c.lab.Cloud.Resources()
-	manager := startCCM(t, l, append(patientLease, "--cluster-cidr="+lab.PodRange, "--route-reconciliation-period=3s",
-		"--node-deletion-grace=0s", "--node-monitor-period=1s", "--instance-cache-age=2s", "--load-balancer-drift-period=5s")...)
+	manager := startManager(t, l, lab.Launch{
+		Binary: ccm, Env: []string{"GODEBUG=memprofilerate=2048"},
+		Flags: append(patientLease, "--cluster-cidr="+lab.PodRange, "--route-reconciliation-period=3s",
+			"--node-deletion-grace=0s", "--node-monitor-period=1s", "--instance-cache-age=2s", "--load-balancer-drift-period=5s"),
+	})
 	awaitLog(t, l, manager, "ttempting to acquire leader lease")
 	var calls, faults atomic.Int64
 	heal := l.Cloud.Kit().Inject(func(sim.Call) sim.Fault {
@@ -58,17 +65,17 @@ func TestSoak(t *testing.T) {
 		c.replaceService(round)
 		<-ticks
 		l.Cloud.Kit().Reset()
-		get(manager.Get(t.Context(), "/debug/pprof/heap?gc=1"))(t)
-		heap = append(heap, get(manager.Metric(t.Context(), "go_gc_heap_live_bytes"))(t)/(1<<20))
 		goroutines = append(goroutines, get(manager.Metric(t.Context(), "go_goroutines"))(t))
-		if round%30 == 0 {
-			t.Logf("round %d of %d: %.1f MiB live, %.0f goroutines", round+1, rounds, heap[round], goroutines[round])
+		if round%roundsPerProfile == 0 {
+			events, rest := liveMiB(t, manager)
+			heap = append(heap, rest)
+			t.Logf("round %d of %d: %.1f MiB live, %.1f more in Events, %.0f goroutines", round+1, rounds, rest, events, goroutines[round])
 		}
 	}
 	heal()
 	t.Logf("%d rounds, %d cloud calls, %d faults", rounds, calls.Load(), faults.Load())
-	expectFlat(t, "live heap in MiB", heap, mostHeapGrowth)
-	expectFlat(t, "goroutines", goroutines, mostGoroutineGrowth)
+	expectFlat(t, "live heap in MiB", heap)
+	expectFlat(t, "goroutines", goroutines)
 
 	await(t, l, "only the live Nodes", func() bool { return len(get(l.Nodes(t.Context()))(t)) == soakNodes })
 	await(t, l, "only the wanted Services", func() bool { return len(get(l.Services(t.Context()))(t)) <= soakServices })
@@ -121,7 +128,23 @@ func (c *churn) replaceService(round int) {
 	must(c.T, services.Delete(c.Context(), name(soakServices), metav1.DeleteOptions{}))
 }
 
-func expectFlat(t *testing.T, what string, samples []float64, mostGrowth float64) {
+// liveMiB divides the live heap into client-go's caches of Events, and the rest.
+func liveMiB(t *testing.T, manager *lab.Manager) (events, rest float64) {
+	heap := get(profile.ParseData([]byte(get(manager.Get(t.Context(), "/debug/pprof/heap?gc=1"))(t))))(t)
+	inUse := get(heap.SampleIndexByName("inuse_space"))(t)
+	for _, sample := range heap.Sample {
+		share := &rest
+		for _, location := range sample.Location {
+			if slices.ContainsFunc(location.Line, func(line profile.Line) bool { return strings.HasPrefix(line.Function.Name, eventCaches) }) {
+				share = &events
+			}
+		}
+		*share += float64(sample.Value[inUse]) / (1 << 20)
+	}
+	return events, rest
+}
+
+func expectFlat(t *testing.T, what string, samples []float64) {
 	t.Helper()
 	quarter := len(samples) / 4
 	median := func(part []float64) float64 { return slices.Sorted(slices.Values(part))[len(part)/2] }

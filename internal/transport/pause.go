@@ -15,7 +15,7 @@ import (
 
 const (
 	shortestBackoff = 250 * time.Millisecond
-	longestBackoff  = 16 * time.Second
+	longestBackoff  = 8 * time.Second
 	// longestRetryAfter keeps one wild header from stopping the manager.
 	longestRetryAfter = 5 * time.Minute
 )
