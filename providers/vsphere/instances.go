@@ -84,6 +84,12 @@ func (c *cloud) find(ctx context.Context, ref driver.Ref) ([]vm, error) {
 
 // ListInstances leaves out a vCenter that is down, unless all are.
 func (c *cloud) ListInstances(ctx context.Context) ([]driver.Instance, error) {
+	for _, vc := range c.vCenters {
+		// The first read of tags takes a call for each, and the Nodes will wait for it.
+		if c.labels.fromTags() && vc.tags.last.Load() == nil {
+			vc.tags.probe(ctx)
+		}
+	}
 	s := c.survey(ctx, func(s survey) bool { return len(s.snapshots) > 0 })
 	if len(s.snapshots) == 0 {
 		return nil, s.err
