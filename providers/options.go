@@ -23,8 +23,9 @@ const (
 
 // Settings tune the core. Start from [DefaultSettings].
 type Settings struct {
-	// InstanceCacheAge is how long an answer about an instance is reused. 0
-	// makes every lookup a single read. No Node is deleted on a reused answer.
+	// InstanceCacheAge is how long an answer about an instance is reused, or
+	// longer while many Nodes are not Ready and listings are dear. 0 makes every
+	// lookup a single read. No Node is deleted on a reused answer.
 	InstanceCacheAge time.Duration
 	// NodeDeletionGrace is how old a Node must be before "not found" counts.
 	NodeDeletionGrace time.Duration

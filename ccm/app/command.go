@@ -30,16 +30,18 @@ const module = "github.com/cloudkeel/cloudkeel"
 // version is set by the linker in a build from a checkout.
 var version string
 
-// Main runs the command with the process's arguments until it is done or
-// signalled, and returns the exit status.
-func Main() int {
+// Main runs the command, with any further subcommands, on the process's
+// arguments until it is done or signalled. It returns the exit status. It uses
+// the framework's process-wide state, so it can run once in a process.
+func Main(more ...*cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills the process
 	defer logs.FlushLogs()
 
-	cmd, err := NewCommand()
+	cmd, err := newCommand()
 	if err == nil {
+		cmd.AddCommand(more...)
 		err = cmd.ExecuteContext(ctx)
 	}
 	switch {
@@ -52,10 +54,9 @@ func Main() int {
 	return 0
 }
 
-// NewCommand returns the command. The manager shuts down in good order when
-// the command's context ends. It uses the framework's process-wide state, so
-// it can run once in a process, which should exit when it returns.
-func NewCommand() (*cobra.Command, error) {
+// newCommand returns the command. The manager shuts down in good order when
+// the command's context ends.
+func newCommand() (*cobra.Command, error) {
 	opts, err := newOptions()
 	if err != nil {
 		return nil, err

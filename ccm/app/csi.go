@@ -10,11 +10,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/component-base/logs"
 	"k8s.io/klog/v2"
 
 	"github.com/cloudkeel/cloudkeel/internal/csi"
@@ -32,11 +30,12 @@ const (
 )
 
 type csiOptions struct {
-	provider, configPath, driverName string
-	endpoint, mode, kubeconfig       string
-	nodeName                         string
-	mostVolumes                      int
-	settings                         providers.Settings
+	serviceOptions
+	driverName                 string
+	endpoint, mode, kubeconfig string
+	nodeName                   string
+	mostVolumes                int
+	settings                   providers.Settings
 }
 
 func newCSICommand() *cobra.Command {
@@ -47,9 +46,8 @@ func newCSICommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return opts.run(cmd.Context()) },
 	}
+	opts.addFlags(cmd, driver.Volumes)
 	flags := cmd.Flags()
-	flags.StringVar(&opts.provider, "cloud-provider", "", `A provider with "volumes" in ccm providers.`)
-	flags.StringVar(&opts.configPath, "cloud-config", "", "The provider's config file.")
 	flags.StringVar(&opts.driverName, "driver-name", "", "Which CSI driver to be, if the provider has several. The default is that of its disks.")
 	flags.StringVar(&opts.endpoint, "endpoint", "unix:///csi/csi.sock", "Where to listen. Whoever can connect can delete volumes.")
 	flags.StringVar(&opts.mode, "mode", bothModes, "The services to offer: controller, node or all.")
@@ -57,14 +55,8 @@ func newCSICommand() *cobra.Command {
 	flags.IntVar(&opts.mostVolumes, "max-volumes", 0, "How many volumes this node takes. 0 leaves it to the provider.")
 	flags.StringVar(&opts.kubeconfig, "kubeconfig", "", "For a provider that reads or keeps Secrets. The default is the pod's service account.")
 
-	shared := pflag.NewFlagSet("shared", pflag.ContinueOnError)
-	logs.AddFlags(shared)
-	opts.settings.AddFlags(shared)
-	for _, name := range []string{"v", "cloud-api-qps", "cloud-api-burst", "cloud-api-timeout", "cloud-api-long-poll-timeout"} {
-		flags.AddFlag(shared.Lookup(name))
-	}
+	borrowFlags(flags, opts.settings.AddFlags, "cloud-api-qps", "cloud-api-burst", "cloud-api-timeout", "cloud-api-long-poll-timeout")
 	flags.DurationVar(&opts.settings.VolumeTimeout, "volume-timeout", opts.settings.VolumeTimeout, "Deadline of one volume operation.")
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see ccm csi --help", err) })
 	return cmd
 }
 

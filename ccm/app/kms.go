@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-	"k8s.io/component-base/logs"
 	"k8s.io/klog/v2"
 
 	"github.com/cloudkeel/cloudkeel/internal/kmsplugin"
@@ -23,8 +21,8 @@ const longestKeySuffix = 256
 
 // kmsOptions has the flag names of Google's plugin.
 type kmsOptions struct {
-	provider, configPath string
-	key, suffix, socket  string
+	serviceOptions
+	key, suffix, socket string
 }
 
 func newKMSCommand() *cobra.Command {
@@ -35,16 +33,11 @@ func newKMSCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return opts.run(cmd.Context()) },
 	}
+	opts.addFlags(cmd, driver.Keys)
 	flags := cmd.Flags()
-	flags.StringVar(&opts.provider, "cloud-provider", "", `A provider with "keys" in ccm providers.`)
-	flags.StringVar(&opts.configPath, "cloud-config", "", "The provider's config file.")
 	flags.StringVar(&opts.key, "key-uri", "", "The key to encrypt with. Data under earlier keys stays readable.")
 	flags.StringVar(&opts.suffix, "key-suffix", "", "Ends each key ID. Change it when you make an old version primary again.")
 	flags.StringVar(&opts.socket, "path-to-unix-socket", "/var/run/kmsplugin/socket.sock", "Where to listen. Whoever can connect can decrypt.")
-	logFlags := pflag.NewFlagSet("logs", pflag.ContinueOnError)
-	logs.AddFlags(logFlags)
-	flags.AddFlag(logFlags.Lookup("v"))
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see ccm kms --help", err) })
 	return cmd
 }
 

@@ -19,6 +19,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllermanager "k8s.io/controller-manager/app"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -201,19 +202,28 @@ func (o *options) completeRoutes() error {
 	if !shared.ConfigureCloudRoutes || strings.TrimSpace(shared.ClusterCIDR) == "" {
 		return nil
 	}
-	var spellings []string
-	for text := range strings.SplitSeq(shared.ClusterCIDR, ",") {
-		cidr, err := netip.ParsePrefix(strings.TrimSpace(text))
-		if err != nil {
-			return fmt.Errorf("--cluster-cidr: %q is not a range such as 10.244.0.0/16", text)
-		}
-		if slices.ContainsFunc(o.core.ClusterCIDRs, func(other netip.Prefix) bool { return other.Addr().Is4() == cidr.Addr().Is4() }) {
-			return errors.New("--cluster-cidr: want at most one IPv4 and one IPv6 range")
-		}
-		o.core.ClusterCIDRs, spellings = append(o.core.ClusterCIDRs, cidr.Masked()), append(spellings, cidr.String())
+	cidrs, err := parseRanges("cluster-cidr", shared.ClusterCIDR)
+	if err != nil {
+		return err
 	}
-	shared.ClusterCIDR = strings.Join(spellings, ",")
+	o.core.ClusterCIDRs = slicesx.Map(cidrs, netip.Prefix.Masked)
+	shared.ClusterCIDR = strings.Join(slicesx.Map(cidrs, netip.Prefix.String), ",")
 	return nil
+}
+
+// parseRanges reads a flag that has a range for one IP family or for both.
+func parseRanges(flag, value string) (ranges []netip.Prefix, _ error) {
+	for text := range strings.SplitSeq(value, ",") {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %q is not a range such as 10.244.0.0/16", flag, text)
+		}
+		if slices.ContainsFunc(ranges, func(other netip.Prefix) bool { return other.Addr().Is4() == prefix.Addr().Is4() }) {
+			return nil, fmt.Errorf("--%s: want at most one IPv4 and one IPv6 range", flag)
+		}
+		ranges = append(ranges, prefix)
+	}
+	return ranges, nil
 }
 
 // whyNoRoutes is empty if the flags leave routes on.

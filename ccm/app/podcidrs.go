@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	stockconfig "k8s.io/cloud-provider/app/config"
 
 	"github.com/cloudkeel/cloudkeel/internal/podcidr"
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -82,17 +82,9 @@ func (o *podCIDROptions) findFamilies() error {
 		o.families = []v1.IPFamily{v1.IPv4Protocol}
 		return nil
 	}
-	for text := range strings.SplitSeq(o.serviceRange, ",") {
-		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
-		if err != nil {
-			return fmt.Errorf("--service-cluster-ip-range: %q is not a range such as 10.96.0.0/16", text)
-		}
-		if slices.Contains(o.families, podcidr.FamilyOf(prefix)) {
-			return errors.New("--service-cluster-ip-range: want at most one IPv4 and one IPv6 range")
-		}
-		o.families = append(o.families, podcidr.FamilyOf(prefix))
-	}
-	return nil
+	ranges, err := parseRanges("service-cluster-ip-range", o.serviceRange)
+	o.families = slicesx.Map(ranges, podcidr.FamilyOf)
+	return err
 }
 
 func startPodCIDRs(ctx context.Context, config *stockconfig.CompletedConfig, cloud *providers.Cloud, families []v1.IPFamily) (started bool, err error) {

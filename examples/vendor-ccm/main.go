@@ -3,11 +3,7 @@
 package main
 
 import (
-	"context"
-	"log"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,21 +11,9 @@ import (
 	_ "github.com/cloudkeel/cloudkeel/providers/aws"
 )
 
-// With nothing to add, all of main is os.Exit(app.Main()).
 func main() {
-	cmd, err := app.NewCommand()
-	if err != nil {
-		log.Fatal(err)
-	}
-	cmd.AddCommand(&cobra.Command{
+	os.Exit(app.Main(&cobra.Command{
 		Use: "support", Short: "Say where to get help",
 		Run: func(cmd *cobra.Command, _ []string) { cmd.Println("Write to support@example.com.") },
-	})
-
-	// When the context ends, the manager finishes its writes and gives up its lease.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if err := cmd.ExecuteContext(ctx); err != nil {
-		log.Fatal(err)
-	}
+	}))
 }

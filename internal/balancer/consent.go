@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -31,7 +32,7 @@ func (b *Balancer) permitted(ctx context.Context, req driver.LoadBalancerRequest
 			changes = append(changes, change)
 			continue
 		}
-		message := fmt.Sprintf("Not applied: %s. To allow it, annotate the Service with %s=true.", describe(change), allowDisruption.Name())
+		message := fmt.Sprintf("Not applied: %s. To allow it, annotate the Service with %s=true.", planning.Describe(change), allowDisruption.Name())
 		b.Events.Warn(ctx, req.Service, "LoadBalancerChangeWithheld", message)
 		if change.WithoutOptIn == driver.Refuse {
 			return nil, errors.New(message)

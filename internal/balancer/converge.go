@@ -13,6 +13,8 @@ import (
 
 	"github.com/cloudkeel/cloudkeel/internal/locks"
 	"github.com/cloudkeel/cloudkeel/internal/metrics"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/internal/wait"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -112,11 +114,11 @@ func (b *Balancer) apply(ctx context.Context, req driver.LoadBalancerRequest, ch
 	for _, change := range changes {
 		err := b.Gate.Do(ctx, func(ctx context.Context) error { return b.applyOne(ctx, req, change) })
 		if change.Optional && errors.Is(err, driver.ErrForbidden) {
-			b.Events.Warn(ctx, req.Service, "LoadBalancerChangeForbidden", "The credentials do not allow this change: "+describe(change))
+			b.Events.Warn(ctx, req.Service, "LoadBalancerChangeForbidden", "The credentials do not allow this change: "+planning.Describe(change))
 			continue
 		}
 		if err != nil {
-			return applied, fmt.Errorf("%s: %w", describe(change), err)
+			return applied, fmt.Errorf("%s: %w", planning.Describe(change), err)
 		}
 		if applied = append(applied, change); change.Replan {
 			break
@@ -128,7 +130,7 @@ func (b *Balancer) apply(ctx context.Context, req driver.LoadBalancerRequest, ch
 func (b *Balancer) applyOne(ctx context.Context, req driver.LoadBalancerRequest, change driver.Change) error {
 	err := change.Apply(ctx)
 	if err == nil {
-		klog.FromContext(ctx).Info("Changed load balancer", "change", describe(change))
+		klog.FromContext(ctx).Info("Changed load balancer", "change", planning.Describe(change))
 		metrics.LoadBalancerChanges.WithLabelValues(b.Provider, string(change.Verb), "success").Inc()
 		return nil
 	}
@@ -141,18 +143,6 @@ func (b *Balancer) applyOne(ctx context.Context, req driver.LoadBalancerRequest,
 	return err
 }
 
-func describe(change driver.Change) string {
-	text := fmt.Sprintf("%s %s %s", change.Verb, change.Kind, change.Name)
-	if change.Detail != "" {
-		text += " (" + change.Detail + ")"
-	}
-	return text
-}
-
 func describeAll(changes []driver.Change) string {
-	texts := make([]string, len(changes))
-	for i, change := range changes {
-		texts[i] = describe(change)
-	}
-	return strings.Join(texts, "; ")
+	return strings.Join(slicesx.Map(changes, planning.Describe), "; ")
 }

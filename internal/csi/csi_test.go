@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/cloudkeel/cloudkeel/internal/csi/csitest"
+	"github.com/cloudkeel/cloudkeel/internal/memorytest"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
-	"github.com/cloudkeel/cloudkeel/providers/memory/memorytest"
 )
 
 func TestCSISanity(t *testing.T) {

@@ -19,10 +19,10 @@ import (
 	"github.com/cloudkeel/cloudkeel/internal/csi"
 	"github.com/cloudkeel/cloudkeel/internal/csi/csitest"
 	"github.com/cloudkeel/cloudkeel/internal/fakeclock"
+	"github.com/cloudkeel/cloudkeel/internal/memorytest"
 	"github.com/cloudkeel/cloudkeel/internal/mounts"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/memory"
-	"github.com/cloudkeel/cloudkeel/providers/memory/memorytest"
 )
 
 // hypervisor shows attached volumes as loop devices. Those have no serial, so

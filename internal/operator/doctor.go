@@ -51,7 +51,11 @@ const cureAccess = "Check the credentials and endpoints in the cloud config and 
 // Examine adds the checks that need a provider. Without Connect it leaves out
 // those that need the cluster, and says so.
 func (s *Session) Examine(ctx context.Context, d *Diagnosis) {
-	switch answers := s.checkPermissions(ctx, d); {
+	answers := s.checkPermissions(ctx, d)
+	if answers {
+		s.checkVolumes(ctx, d)
+	}
+	switch {
 	case !answers:
 		d.Add("identity, Nodes and Services", Unchecked, "They need working credentials.", "")
 	case s.client == nil:
@@ -60,6 +64,9 @@ func (s *Session) Examine(ctx context.Context, d *Diagnosis) {
 		s.checkIdentity(ctx, d)
 		s.checkNodes(ctx, d)
 		s.checkServices(ctx, d)
+	}
+	if s.Cloud.Supports(driver.Keys) {
+		d.Add("permissions for keys", Unchecked, "Only ccm kms needs them, and its health check tries them.", "")
 	}
 	d.Add("write permissions", Unchecked, "Only a write could show them. The provider's page lists them.", "")
 	d.Add("the manager's RBAC", Unchecked, "The cluster was only read, and as the kubeconfig's user.", "")
@@ -91,6 +98,21 @@ func (s *Session) checkPermissions(ctx context.Context, d *Diagnosis) bool {
 		d.Add("permissions for "+strings.Join(needs, " and "), Unchecked, "The flags or the config turn them off.", "")
 	}
 	return true
+}
+
+// checkVolumes fails on nothing, since ccm csi often has credentials of its own.
+func (s *Session) checkVolumes(ctx context.Context, d *Diagnosis) {
+	if !s.Cloud.Supports(driver.Volumes) {
+		return
+	}
+	kinds := s.Cloud.Driver().(driver.VolumeProvider).VolumeDrivers()
+	d.Findings = append(d.Findings, each(s.Progress, "Listing volumes", kinds, func(kind driver.VolumeDriver) Finding {
+		f := Finding{Check: "listing the volumes of " + kind.Kind().Name, Status: OK}
+		if _, err := kind.ListVolumes(ctx); err != nil {
+			f.Status, f.Detail, f.Cure = Warning, err.Error(), "Only ccm csi needs this. If it runs with these credentials, see the provider's page for its permissions."
+		}
+		return f
+	})...)
 }
 
 func findingOf(check driver.Check, err error) Finding {

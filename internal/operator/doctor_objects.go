@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/cluster"
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -56,21 +57,13 @@ func (d *Diagnosis) addComplaints(check string, complaints []complaint, well str
 	for len(complaints) > 0 {
 		first := complaints[0]
 		alike := func(c complaint) bool { return c.ailment == first.ailment }
-		detail := first.problem + " " + few(slicesx.Map(slicesx.Where(complaints, alike), func(c complaint) string { return c.object })) + "."
+		detail := first.problem + " " + commas.Few(slicesx.Map(slicesx.Where(complaints, alike), func(c complaint) string { return c.object })) + "."
 		if first.cause != nil {
 			detail += " " + first.object + ": " + strings.ReplaceAll(first.cause.Error(), "\n", "; ")
 		}
 		d.Add(check, first.status, detail, first.cure)
 		complaints = slices.DeleteFunc(complaints, alike)
 	}
-}
-
-func few(names []string) string {
-	const shown = 10
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }
 
 func (s *Session) checkNodes(ctx context.Context, d *Diagnosis) {

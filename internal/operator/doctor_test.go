@@ -41,6 +41,27 @@ func TestDoctorBlamesTheCredentialsOnce(t *testing.T) {
 	w.examine(1, "FAILED credentials the cloud is down: bad token", "unchecked identity, Nodes and Services")
 }
 
+// diskless denies the listing of volumes.
+type diskless struct {
+	*memory.Driver
+	disks deniedDisks
+}
+
+type deniedDisks struct{ driver.VolumeDriver }
+
+func (d diskless) VolumeDrivers() []driver.VolumeDriver { return []driver.VolumeDriver{d.disks} }
+
+func (deniedDisks) ListVolumes(context.Context) ([]driver.Volume, error) {
+	return nil, driver.ErrForbidden
+}
+
+func TestDoctorOnlyWarnsOfVolumesThatCannotBeListed(t *testing.T) {
+	w := newWorld(t, "prod")
+	w.examine(0, "ok listing the volumes of memory.cloudkeel.io")
+	w.driver = diskless{w.cloud, deniedDisks{w.cloud.VolumeDrivers()[0]}}
+	w.examine(0, "warning listing the volumes of memory.cloudkeel.io permission denied", "Only ccm csi needs this")
+}
+
 func TestDoctorWeighsEachPermission(t *testing.T) {
 	w := newWorld(t, "prod")
 	gives := func(err error) func(context.Context) error { return func(context.Context) error { return err } }
@@ -62,7 +83,7 @@ func TestDoctorGroupsTheNodesThatHaveNoInstance(t *testing.T) {
 	}
 	w.PutNode(fakecluster.Node("misnamed", ""))
 	w.PutNode(fakecluster.Node("foreign", "other://x"))
-	w.examine(3, "lost-09 and 2 more", "No instance has the name of misnamed", "The provider ID is unusable on foreign")
+	w.examine(3, "lost-04 and 7 more", "No instance has the name of misnamed", "The provider ID is unusable on foreign")
 }
 
 func TestDoctorFindsAServiceWhoseLoadBalancerIsLost(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -159,7 +160,7 @@ func (s *Session) sweep(ctx context.Context, f driver.Footprint) error {
 			plan.Changes[i].Apply = func(ctx context.Context) error {
 				err := change.Apply(ctx)
 				if err == nil {
-					s.Progress.say(f.Name + ": " + changeOf(change).String())
+					s.Progress.say(f.Name + ": " + planning.Describe(change))
 				}
 				return err
 			}

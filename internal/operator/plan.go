@@ -57,14 +57,6 @@ func changeOf(c driver.Change) Change {
 	return Change{Verb: c.Verb, Kind: c.Kind, Name: c.Name, Detail: c.Detail, Disruptive: c.Disruptive}
 }
 
-func (c Change) String() string {
-	text := fmt.Sprintf("%s %s %s", c.Verb, c.Kind, c.Name)
-	if c.Detail != "" {
-		text += " (" + c.Detail + ")"
-	}
-	return text
-}
-
 // change adds a change to the object itself.
 func (o *Object) change(verb driver.Verb, detail string, disruptive bool) {
 	o.Changes = append(o.Changes, Change{Verb: verb, Kind: o.Kind, Name: o.Name, Detail: detail, Disruptive: disruptive})

@@ -8,7 +8,9 @@ import (
 	"unicode"
 
 	"github.com/cloudkeel/cloudkeel/internal/balancer"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
+	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
 // table is rows of cells.
@@ -116,7 +118,7 @@ func (c Change) within(o Object) string {
 	if c.Kind == o.Kind && c.Name == o.Name {
 		return fmt.Sprintf("%s: %s", c.Verb, c.Detail)
 	}
-	return c.String()
+	return planning.Describe(driver.Change{Verb: c.Verb, Kind: c.Kind, Name: c.Name, Detail: c.Detail})
 }
 
 // Table returns the report for people.

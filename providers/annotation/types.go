@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 )
 
 // String declares free text.
@@ -43,23 +45,13 @@ func (s *Set) Enum(name, meaning string, choices ...string) Key[string] {
 // List declares items between commas. Spaces around them and empty items are
 // ignored.
 func (s *Set) List(name, meaning string) Key[[]string] {
-	return Declare(s, name, "list", meaning, func(text string) ([]string, error) { return splitList(text), nil })
+	return Declare(s, name, "list", meaning, func(text string) ([]string, error) { return commas.Split(text), nil })
 }
 
 // Pairs declares a list of key=value items. A value may be empty or missing,
 // and may contain further equals signs.
 func (s *Set) Pairs(name, meaning string) Key[map[string]string] {
-	return Declare(s, name, "`k=v` list", meaning, func(text string) (map[string]string, error) {
-		pairs := map[string]string{}
-		for _, item := range splitList(text) {
-			key, value, _ := strings.Cut(item, "=")
-			if key = strings.TrimSpace(key); key == "" {
-				return nil, fmt.Errorf("the item %q has no key", item)
-			}
-			pairs[key] = strings.TrimSpace(value)
-		}
-		return pairs, nil
-	})
+	return Declare(s, name, "`k=v` list", meaning, commas.Pairs)
 }
 
 // ParseBool reads true or false, t or f, 1 or 0, in any case.
@@ -69,14 +61,4 @@ func ParseBool(text string) (bool, error) {
 		return false, errors.New("want true or false")
 	}
 	return value, nil
-}
-
-func splitList(text string) []string {
-	var items []string
-	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }

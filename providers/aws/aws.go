@@ -129,21 +129,3 @@ func newCloud(ctx context.Context, cfg Global, clients Clients, env driver.Env) 
 	c.targetGroups = sharedread.New(env.Now, c.readTargetGroups)
 	return c, nil
 }
-
-// deref reads one of the SDK's optional fields.
-func deref[T any](p *T) T {
-	if p == nil {
-		var zero T
-		return zero
-	}
-	return *p
-}
-
-// optional leaves a zero value out of a request.
-func optional[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}

@@ -8,6 +8,7 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -53,7 +54,7 @@ func (l classicListener) equal(other classicListener) bool {
 func (l classicListener) forELB() elbtypes.Listener {
 	return elbtypes.Listener{
 		LoadBalancerPort: l.port, Protocol: &l.protocol,
-		InstancePort: &l.nodePort, InstanceProtocol: &l.backendProtocol, SSLCertificateId: optional(l.certificate),
+		InstancePort: &l.nodePort, InstanceProtocol: &l.backendProtocol, SSLCertificateId: opt.NonZero(l.certificate),
 	}
 }
 
@@ -79,30 +80,30 @@ func (c *cloud) listClassics(ctx context.Context) ([]classic, error) {
 }
 
 func classicOf(d elbtypes.LoadBalancerDescription) classic {
-	h := deref(d.HealthCheck)
-	protocol, rest, _ := strings.Cut(deref(h.Target), ":")
+	h := opt.Val(d.HealthCheck)
+	protocol, rest, _ := strings.Cut(opt.Val(h.Target), ":")
 	lb := classic{
-		name: deref(d.LoadBalancerName), hostname: deref(d.DNSName), internal: deref(d.Scheme) == scheme(true),
-		vpcID: deref(d.VPCId), subnets: d.Subnets, groups: d.SecurityGroups,
-		instances: slicesx.Map(d.Instances, func(i elbtypes.Instance) string { return deref(i.InstanceId) }),
+		name: opt.Val(d.LoadBalancerName), hostname: opt.Val(d.DNSName), internal: opt.Val(d.Scheme) == scheme(true),
+		vpcID: opt.Val(d.VPCId), subnets: d.Subnets, groups: d.SecurityGroups,
+		instances: slicesx.Map(d.Instances, func(i elbtypes.Instance) string { return opt.Val(i.InstanceId) }),
 		health: classicHealth{
 			target:   strings.ToUpper(protocol) + ":" + rest,
-			interval: deref(h.Interval), timeout: deref(h.Timeout), healthy: deref(h.HealthyThreshold), unhealthy: deref(h.UnhealthyThreshold),
+			interval: opt.Val(h.Interval), timeout: opt.Val(h.Timeout), healthy: opt.Val(h.HealthyThreshold), unhealthy: opt.Val(h.UnhealthyThreshold),
 		},
-		policies:         deref(d.Policies).OtherPolicies,
+		policies:         opt.Val(d.Policies).OtherPolicies,
 		listenerPolicies: map[int32][]string{},
 		backendPolicies:  map[int32][]string{},
 	}
 	for _, described := range d.ListenerDescriptions {
-		l := deref(described.Listener)
+		l := opt.Val(described.Listener)
 		lb.listeners = append(lb.listeners, classicListener{
-			port: l.LoadBalancerPort, protocol: strings.ToUpper(deref(l.Protocol)),
-			nodePort: deref(l.InstancePort), backendProtocol: strings.ToUpper(deref(l.InstanceProtocol)), certificate: deref(l.SSLCertificateId),
+			port: l.LoadBalancerPort, protocol: strings.ToUpper(opt.Val(l.Protocol)),
+			nodePort: opt.Val(l.InstancePort), backendProtocol: strings.ToUpper(opt.Val(l.InstanceProtocol)), certificate: opt.Val(l.SSLCertificateId),
 		})
 		lb.listenerPolicies[l.LoadBalancerPort] = described.PolicyNames
 	}
 	for _, backend := range d.BackendServerDescriptions {
-		lb.backendPolicies[deref(backend.InstancePort)] = backend.PolicyNames
+		lb.backendPolicies[opt.Val(backend.InstancePort)] = backend.PolicyNames
 	}
 	return lb
 }
@@ -112,13 +113,13 @@ func (c *cloud) readClassicAttributes(ctx context.Context, name string) (attribu
 	if err != nil {
 		return attributes{}, err
 	}
-	a := deref(reply.LoadBalancerAttributes)
-	log, draining := deref(a.AccessLog), deref(a.ConnectionDraining)
+	a := opt.Val(reply.LoadBalancerAttributes)
+	log, draining := opt.Val(a.AccessLog), opt.Val(a.ConnectionDraining)
 	return attributes{
-		crossZone: deref(a.CrossZoneLoadBalancing).Enabled,
-		accessLog: log.Enabled, logBucket: deref(log.S3BucketName), logPrefix: deref(log.S3BucketPrefix), logPeriod: deref(log.EmitInterval),
-		draining: draining.Enabled, drainingTimeout: deref(draining.Timeout),
-		idleTimeout: deref(deref(a.ConnectionSettings).IdleTimeout),
+		crossZone: opt.Val(a.CrossZoneLoadBalancing).Enabled,
+		accessLog: log.Enabled, logBucket: opt.Val(log.S3BucketName), logPrefix: opt.Val(log.S3BucketPrefix), logPeriod: opt.Val(log.EmitInterval),
+		draining: draining.Enabled, drainingTimeout: opt.Val(draining.Timeout),
+		idleTimeout: opt.Val(opt.Val(a.ConnectionSettings).IdleTimeout),
 	}, nil
 }
 
@@ -127,7 +128,7 @@ func (c *cloud) readClassicTags(ctx context.Context, name string) (tags, error) 
 	if err != nil {
 		return nil, err
 	}
-	described, _ := slicesx.First(reply.TagDescriptions, func(d elbtypes.TagDescription) bool { return deref(d.LoadBalancerName) == name })
+	described, _ := slicesx.First(reply.TagDescriptions, func(d elbtypes.TagDescription) bool { return opt.Val(d.LoadBalancerName) == name })
 	return pairs(described.Tags, func(t elbtypes.Tag) (*string, *string) { return t.Key, t.Value }), nil
 }
 
@@ -148,11 +149,11 @@ func (a attributes) satisfies(want attributes) bool {
 func (a attributes) forELB() *elbtypes.LoadBalancerAttributes {
 	log := &elbtypes.AccessLog{Enabled: a.accessLog}
 	if a.accessLog {
-		log.S3BucketName, log.S3BucketPrefix, log.EmitInterval = &a.logBucket, &a.logPrefix, optional(a.logPeriod)
+		log.S3BucketName, log.S3BucketPrefix, log.EmitInterval = &a.logBucket, &a.logPrefix, opt.NonZero(a.logPeriod)
 	}
 	return &elbtypes.LoadBalancerAttributes{
 		AccessLog:              log,
-		ConnectionDraining:     &elbtypes.ConnectionDraining{Enabled: a.draining, Timeout: optional(a.drainingTimeout)},
+		ConnectionDraining:     &elbtypes.ConnectionDraining{Enabled: a.draining, Timeout: opt.NonZero(a.drainingTimeout)},
 		ConnectionSettings:     &elbtypes.ConnectionSettings{IdleTimeout: &a.idleTimeout},
 		CrossZoneLoadBalancing: &elbtypes.CrossZoneLoadBalancing{Enabled: a.crossZone},
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 )
 
 // credentialsFor returns working credentials: the default chain's, or those of
@@ -48,8 +50,8 @@ func credentialsFor(ctx context.Context, sdk awssdk.Config, cfg Config) (awssdk.
 func (c Config) redirectSTS(client *sts.Client) *sts.Client {
 	override := c.override(client.Options().Region, sts.ServiceID)
 	return sts.New(client.Options(), func(o *sts.Options) {
-		if env, err := sdkconfig.NewEnvConfig(); err == nil && o.BaseEndpoint == nil && !deref(env.IgnoreConfiguredEndpoints) {
-			o.BaseEndpoint = optional(env.BaseEndpoint)
+		if env, err := sdkconfig.NewEnvConfig(); err == nil && o.BaseEndpoint == nil && !opt.Val(env.IgnoreConfiguredEndpoints) {
+			o.BaseEndpoint = opt.NonZero(env.BaseEndpoint)
 		}
 		override.setEndpoint(&o.BaseEndpoint)
 	}, sts.WithSigV4SigningRegion(override.SigningRegion), sts.WithSigV4SigningName(override.SigningName))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"time"
 
@@ -12,6 +11,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -62,7 +63,7 @@ func (e ebs) Volume(ctx context.Context, id string) (driver.Volume, error) {
 		return driver.Volume{}, volumeError(err)
 	}
 	for _, volume := range reply.Volumes {
-		if deref(volume.VolumeId) == id && volume.State != ec2types.VolumeStateDeleted {
+		if opt.Val(volume.VolumeId) == id && volume.State != ec2types.VolumeStateDeleted {
 			return translateVolume(volume), nil
 		}
 	}
@@ -93,8 +94,8 @@ func (e ebs) findVolumes(ctx context.Context, filters ...ec2types.Filter) ([]ec2
 
 func translateVolume(in ec2types.Volume) driver.Volume {
 	volume := driver.Volume{
-		ID: deref(in.VolumeId), Size: int64(deref(in.Size)) * driver.GiB, State: driver.VolumeChanging,
-		Zones: []string{deref(in.AvailabilityZone)}, Shareable: deref(in.MultiAttachEnabled),
+		ID: opt.Val(in.VolumeId), Size: int64(opt.Val(in.Size)) * driver.GiB, State: driver.VolumeChanging,
+		Zones: []string{opt.Val(in.AvailabilityZone)}, Shareable: opt.Val(in.MultiAttachEnabled),
 	}
 	switch in.State {
 	case ec2types.VolumeStateAvailable, ec2types.VolumeStateInUse:
@@ -105,7 +106,7 @@ func translateVolume(in ec2types.Volume) driver.Volume {
 		volume.State = driver.VolumeFailed
 	}
 	for _, a := range in.Attachments {
-		attachment := driver.Attachment{NodeID: deref(a.InstanceId), Device: deref(a.Device), State: driver.Detaching}
+		attachment := driver.Attachment{NodeID: opt.Val(a.InstanceId), Device: opt.Val(a.Device), State: driver.Detaching}
 		switch a.State {
 		case ec2types.VolumeAttachmentStateDetached:
 			continue
@@ -129,16 +130,13 @@ func (e ebs) ExpandVolume(ctx context.Context, volume driver.Volume, size int64)
 	if ignoring(err, "InvalidVolumeModification.NotFound") != nil {
 		return volumeError(err)
 	}
-	for _, change := range deref(reply).VolumesModifications {
+	for _, change := range opt.Val(reply).VolumesModifications {
 		if state := change.ModificationState; state == ec2types.VolumeModificationStateModifying || state == ec2types.VolumeModificationStateOptimizing {
-			return fmt.Errorf("%w: its change to %d GiB is still %s", driver.ErrBusy, deref(change.TargetSize), state)
+			return fmt.Errorf("%w: its change to %d GiB is still %s", driver.ErrBusy, opt.Val(change.TargetSize), state)
 		}
 	}
-	return volumeError(discard(e.cloud.EC2.ModifyVolume(ctx, &ec2.ModifyVolumeInput{VolumeId: &volume.ID, Size: new(gibibytes(size))}, sendOnce)))
+	return volumeError(discard(e.cloud.EC2.ModifyVolume(ctx, &ec2.ModifyVolumeInput{VolumeId: &volume.ID, Size: new(planning.Gibibytes(size))}, sendOnce)))
 }
-
-// gibibytes leaves it to EC2 to refuse a size that does not fit.
-func gibibytes(size int64) int32 { return int32(min(size/driver.GiB, math.MaxInt32)) }
 
 // volumeError says what the core should do about a refusal. A state that
 // forbids the call is ErrBusy: the core's next read tells why.

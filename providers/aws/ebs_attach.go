@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -44,15 +45,15 @@ func (ebs) ParseNodeID(id string) (string, error) {
 
 func (e ebs) VolumeNode(ctx context.Context, id string) (driver.VolumeNode, error) {
 	instance, err := e.cloud.describeInstance(ctx, id)
-	if hasCode(err, "InvalidInstanceID.Malformed") || deref(instance.State).Name == ec2types.InstanceStateNameTerminated {
+	if hasCode(err, "InvalidInstanceID.Malformed") || opt.Val(instance.State).Name == ec2types.InstanceStateNameTerminated {
 		return driver.VolumeNode{}, driver.ErrNotFound
 	}
 	if err != nil {
 		return driver.VolumeNode{}, err
 	}
-	used := slicesx.Map(instance.BlockDeviceMappings, func(m ec2types.InstanceBlockDeviceMapping) string { return xenName(deref(m.DeviceName)) })
+	used := slicesx.Map(instance.BlockDeviceMappings, func(m ec2types.InstanceBlockDeviceMapping) string { return xenName(opt.Val(m.DeviceName)) })
 	return driver.VolumeNode{
-		ID: id, Zone: deref(deref(instance.Placement).AvailabilityZone),
+		ID: id, Zone: opt.Val(opt.Val(instance.Placement).AvailabilityZone),
 		FreeSlots: slicesx.Where(deviceNames, func(name string) bool { return !slices.Contains(used, xenName(name)) }),
 	}, nil
 }

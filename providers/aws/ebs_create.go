@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/volumes"
@@ -45,7 +47,7 @@ func (e ebs) named(ctx context.Context, name string) (*ec2types.Volume, error) {
 	case 1:
 		return &found[0], nil
 	}
-	ids := slicesx.Map(found, func(v ec2types.Volume) string { return deref(v.VolumeId) })
+	ids := slicesx.Map(found, func(v ec2types.Volume) string { return opt.Val(v.VolumeId) })
 	return nil, fmt.Errorf("several volumes have it as their tag %s: %s", volumeNameTag, strings.Join(ids, ", "))
 }
 
@@ -75,13 +77,13 @@ func (e ebs) create(ctx context.Context, name string, in ec2.CreateVolumeInput) 
 			return "", volumeError(err)
 		}
 		if err == nil && reply.State != ec2types.VolumeStateDeleted {
-			return deref(reply.VolumeId), nil
+			return opt.Val(reply.VolumeId), nil
 		}
 		// The token's volume may instead be alive, and too new for the plan.
 		if existing, err := e.named(ctx, name); err != nil {
 			return "", err
 		} else if existing != nil {
-			return "", fmt.Errorf("%w: %s has just appeared", driver.ErrBusy, deref(existing.VolumeId))
+			return "", fmt.Errorf("%w: %s has just appeared", driver.ErrBusy, opt.Val(existing.VolumeId))
 		}
 	}
 	return "", fmt.Errorf("EC2 has dropped %d volumes of this name; check the parameters, above all kmsKeyId", mostTokens)
@@ -96,9 +98,9 @@ func clientToken(name string, attempt int) string {
 
 func (s volumeSpec) input(zone string) ec2.CreateVolumeInput {
 	return ec2.CreateVolumeInput{
-		AvailabilityZone: &zone, VolumeType: s.kind, Size: new(gibibytes(s.size)),
-		Iops: optional(s.iops), Throughput: optional(s.throughput),
-		Encrypted: optional(s.encrypted), KmsKeyId: optional(s.key), MultiAttachEnabled: optional(s.shareable),
+		AvailabilityZone: &zone, VolumeType: s.kind, Size: new(planning.Gibibytes(s.size)),
+		Iops: opt.NonZero(s.iops), Throughput: opt.NonZero(s.throughput),
+		Encrypted: opt.NonZero(s.encrypted), KmsKeyId: opt.NonZero(s.key), MultiAttachEnabled: opt.NonZero(s.shareable),
 		TagSpecifications: []ec2types.TagSpecification{{ResourceType: ec2types.ResourceTypeVolume, Tags: s.tags.forEC2()}},
 	}
 }
@@ -108,12 +110,12 @@ func (s volumeSpec) conflictWith(volume ec2types.Volume) string {
 	switch {
 	case volume.VolumeType != s.kind:
 		return "is of type " + string(volume.VolumeType)
-	case s.encrypted && !deref(volume.Encrypted):
+	case s.encrypted && !opt.Val(volume.Encrypted):
 		return "is not encrypted"
-	case s.iops != 0 && s.iops != deref(volume.Iops):
-		return fmt.Sprintf("has %d IOPS", deref(volume.Iops))
-	case s.throughput != 0 && s.throughput != deref(volume.Throughput):
-		return fmt.Sprintf("has a throughput of %d", deref(volume.Throughput))
+	case s.iops != 0 && s.iops != opt.Val(volume.Iops):
+		return fmt.Sprintf("has %d IOPS", opt.Val(volume.Iops))
+	case s.throughput != 0 && s.throughput != opt.Val(volume.Throughput):
+		return fmt.Sprintf("has a throughput of %d", opt.Val(volume.Throughput))
 	}
 	return ""
 }

@@ -12,6 +12,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -55,7 +56,7 @@ func (c *cloud) describeInstance(ctx context.Context, id string) (ec2types.Insta
 	}
 	for _, reservation := range reply.Reservations {
 		for _, instance := range reservation.Instances {
-			if deref(instance.InstanceId) == id {
+			if opt.Val(instance.InstanceId) == id {
 				return instance, nil
 			}
 		}
@@ -110,21 +111,21 @@ func (c *cloud) findInstances(ctx context.Context, f ec2types.Filter) ([]driver.
 }
 
 func (c *cloud) translate(in ec2types.Instance) driver.Instance {
-	id, zone := deref(in.InstanceId), deref(deref(in.Placement).AvailabilityZone)
+	id, zone := opt.Val(in.InstanceId), opt.Val(opt.Val(in.Placement).AvailabilityZone)
 	interfaces := attachedInterfaces(in)
 	instance := driver.Instance{
 		ProviderID: providerID(zone, id),
-		NodeName:   cmp.Or(deref(in.PrivateDnsName), id),
+		NodeName:   cmp.Or(opt.Val(in.PrivateDnsName), id),
 		Aliases:    []string{id},
-		State:      stateOf(deref(in.State).Name),
+		State:      stateOf(opt.Val(in.State).Name),
 		Type:       string(in.InstanceType),
 		Zone:       zone,
 		Region:     c.region,
 		Addresses:  addresses(in, interfaces, c.cfg.NodeIPFamilies),
 		Interfaces: slicesx.Map(interfaces, func(eni ec2types.InstanceNetworkInterface) driver.Interface {
-			return driver.Interface{ID: deref(eni.NetworkInterfaceId), Forwards: eni.SourceDestCheck != nil && !*eni.SourceDestCheck}
+			return driver.Interface{ID: opt.Val(eni.NetworkInterfaceId), Forwards: eni.SourceDestCheck != nil && !*eni.SourceDestCheck}
 		}),
-		FirewallGroups: slicesx.Map(in.SecurityGroups, func(g ec2types.GroupIdentifier) string { return deref(g.GroupId) }),
+		FirewallGroups: slicesx.Map(in.SecurityGroups, func(g ec2types.GroupIdentifier) string { return opt.Val(g.GroupId) }),
 		Unclaimed:      !c.cluster.includes(fromEC2Tags(in.Tags)),
 	}
 	slices.Sort(instance.FirewallGroups)
@@ -153,7 +154,7 @@ func attachedInterfaces(in ec2types.Instance) []ec2types.InstanceNetworkInterfac
 		if eni.Attachment == nil {
 			return []int32{math.MaxInt32}
 		}
-		return []int32{deref(eni.Attachment.DeviceIndex), deref(eni.Attachment.NetworkCardIndex)}
+		return []int32{opt.Val(eni.Attachment.DeviceIndex), opt.Val(eni.Attachment.NetworkCardIndex)}
 	}
 	interfaces := slices.DeleteFunc(slices.Clone(in.NetworkInterfaces), func(eni ec2types.InstanceNetworkInterface) bool {
 		return eni.Status != ec2types.NetworkInterfaceStatusInUse
@@ -167,7 +168,7 @@ func attachedInterfaces(in ec2types.Instance) []ec2types.InstanceNetworkInterfac
 func addresses(in ec2types.Instance, interfaces []ec2types.InstanceNetworkInterface, families []string) []v1.NodeAddress {
 	var all []v1.NodeAddress
 	add := func(kind v1.NodeAddressType, value *string) {
-		if address := (v1.NodeAddress{Type: kind, Address: deref(value)}); address.Address != "" && !slices.Contains(all, address) {
+		if address := (v1.NodeAddress{Type: kind, Address: opt.Val(value)}); address.Address != "" && !slices.Contains(all, address) {
 			all = append(all, address)
 		}
 	}

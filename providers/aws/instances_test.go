@@ -20,20 +20,6 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
-func (r *rig) metadata(node *v1.Node) *cloudprovider.InstanceMetadata {
-	r.Helper()
-	metadata, err := r.Instances().InstanceMetadata(r.Context(), node)
-	r.Must(err)
-	return metadata
-}
-
-func (r *rig) exists(node *v1.Node) bool {
-	r.Helper()
-	exists, err := r.Instances().InstanceExists(r.Context(), node)
-	r.Must(err)
-	return exists
-}
-
 func spell(addresses []v1.NodeAddress) []string {
 	return slicesx.Map(addresses, func(a v1.NodeAddress) string { return string(a.Type) + " " + a.Address })
 }
@@ -43,10 +29,10 @@ func TestEverySpellingOfAProviderIDNamesTheSameInstance(t *testing.T) {
 	m := r.aws.Launch()
 	id := awssim.ID(m)
 	for _, spelling := range []string{m.ProviderID, "aws:////" + id, "aws:///" + id, "aws://us-east-1a/" + id, id} {
-		r.Equal("provider ID", r.metadata(fakecluster.Node("any", spelling)).ProviderID, spelling)
+		r.Equal("provider ID", r.Metadata(fakecluster.Node("any", spelling)).ProviderID, spelling)
 	}
 	for _, name := range []string{m.NodeName, id, id + ".cluster.example"} {
-		r.Equal("provider ID of "+name, r.metadata(fakecluster.Node(name, "")).ProviderID, m.ProviderID)
+		r.Equal("provider ID of "+name, r.Metadata(fakecluster.Node(name, "")).ProviderID, m.ProviderID)
 	}
 }
 
@@ -79,7 +65,7 @@ func TestThePrimaryAddressStaysFirstWhenACNIAddsMore(t *testing.T) {
 					&awssim.Interface{ID: "eni-cni", Status: "in-use", Device: 1, IPv4: []string{"10.0.64.20"}, IPv6: []string{"2001:db8::20"}},
 					&awssim.Interface{ID: "eni-leaving", Status: "detaching", Device: 2, IPv4: []string{"10.0.64.30"}})
 			}))
-			r.Equal("addresses", spell(r.metadata(node).NodeAddresses), want)
+			r.Equal("addresses", spell(r.Metadata(node).NodeAddresses), want)
 		})
 	}
 }
@@ -94,7 +80,7 @@ func TestLookingUpManyNamesFindsAllInFewCallsWithSmallFilters(t *testing.T) {
 			}
 			calls := r.Calls(func() {
 				for _, m := range machines {
-					if got := r.metadata(fakecluster.Node(m.NodeName, "")).ProviderID; got != m.ProviderID {
+					if got := r.Metadata(fakecluster.Node(m.NodeName, "")).ProviderID; got != m.ProviderID {
 						t.Fatalf("%s is %s, want %s", m.NodeName, got, m.ProviderID)
 					}
 				}
@@ -117,7 +103,7 @@ func TestAReusedNameFindsTheLiveInstanceAndASharedOneIsAnError(t *testing.T) {
 	}
 	named("terminated")
 	live := named("running")
-	r.Equal("provider ID", r.metadata(fakecluster.Node("reused", "")).ProviderID, live.ProviderID)
+	r.Equal("provider ID", r.Metadata(fakecluster.Node("reused", "")).ProviderID, live.ProviderID)
 
 	twin := named("stopped")
 	r.Restart()
@@ -134,7 +120,7 @@ func TestInstanceStates(t *testing.T) {
 		node := r.Join(r.aws.LaunchWith(func(i *awssim.Instance) { i.State = state }))
 		shutdown, err := r.Instances().InstanceShutdown(t.Context(), node)
 		r.Must(err)
-		r.Equal("exists and shutdown when "+state, [2]bool{r.exists(node), shutdown}, want)
+		r.Equal("exists and shutdown when "+state, [2]bool{r.Exists(node), shutdown}, want)
 	}
 }
 
@@ -147,10 +133,10 @@ func TestANewNodeStaysWhileEC2DoesNotListItsInstance(t *testing.T) {
 	simtest.Fails(t, err, "may lag")
 
 	r.aws.With(func(s *awssim.State) { s.Instance(awssim.ID(m)).Hidden = false })
-	r.Equal("provider ID", r.metadata(node).ProviderID, m.ProviderID)
+	r.Equal("provider ID", r.Metadata(node).ProviderID, m.ProviderID)
 	r.aws.Terminate(m)
 	r.Clock.Step(30 * time.Second)
-	r.Equal("exists once terminated, however young", r.exists(node), false)
+	r.Equal("exists once terminated, however young", r.Exists(node), false)
 }
 
 func TestNoFaultMakesALiveInstanceLookGone(t *testing.T) {
@@ -169,8 +155,8 @@ func TestFargateNodesAreLeftAloneAndNeverDeleted(t *testing.T) {
 	calls := r.Calls(func() {
 		for _, id := range []string{"aws:///us-east-1a/0a1b-2c3d/" + name, ""} {
 			node := r.Cluster.PutNode(fakecluster.NotReady(fakecluster.Node(name, id)))
-			r.Equal("exists", r.exists(node), true)
-			r.Equal("metadata", r.metadata(node), &cloudprovider.InstanceMetadata{ProviderID: id})
+			r.Equal("exists", r.Exists(node), true)
+			r.Equal("metadata", r.Metadata(node), &cloudprovider.InstanceMetadata{ProviderID: id})
 			node.Spec.Taints = []v1.Taint{{Key: cloudproviderapi.TaintExternalCloudProvider}}
 			_, err := r.Instances().InstanceMetadata(t.Context(), node)
 			simtest.Fails(t, err, "Fargate")
@@ -183,20 +169,20 @@ func TestZoneIDsAreReadOnceAndAgainForAnUnknownZone(t *testing.T) {
 	r := newRig(t, 3)
 	calls := r.Calls(func() {
 		for i, node := range r.Nodes {
-			r.Equal("labels", r.metadata(node).AdditionalLabels, map[string]string{zoneIDLabel: fmt.Sprint("use1-az", i+1)})
+			r.Equal("labels", r.Metadata(node).AdditionalLabels, map[string]string{zoneIDLabel: fmt.Sprint("use1-az", i+1)})
 		}
 		r.aws.With(func(s *awssim.State) {
 			s.Zones = append(s.Zones, awssim.Zone{Name: "us-east-1-bos-1a", ID: "use1-bos1-az1"})
 		})
 		node := r.Join(r.aws.LaunchWith(func(i *awssim.Instance) { i.Zone = "us-east-1-bos-1a" }))
-		r.Equal("new zone", r.metadata(node).AdditionalLabels[zoneIDLabel], "use1-bos1-az1")
+		r.Equal("new zone", r.Metadata(node).AdditionalLabels[zoneIDLabel], "use1-bos1-az1")
 	})
 	r.Equal("zone reads", len(calls.Of("ec2:DescribeAvailabilityZones")), 2)
 	r.Equal("topology reads for a type that has none", len(calls.Of("ec2:DescribeInstanceTopology")), 1)
 
 	r.Restart()
 	r.Nodes[0].Labels = map[string]string{zoneIDLabel: "x", networkNodeLabel + "1": "y"}
-	r.Equal("calls for a labelled Node", r.Calls(func() { r.metadata(r.Nodes[0]) }).Operations(), []string{"ec2:DescribeInstances"})
+	r.Equal("calls for a labelled Node", r.Calls(func() { r.Metadata(r.Nodes[0]) }).Operations(), []string{"ec2:DescribeInstances"})
 }
 
 func accelerated(i *awssim.Instance) {
@@ -211,7 +197,7 @@ func TestTopologyLabelsCostPagesNotNodes(t *testing.T) {
 	}
 	calls := r.Calls(func() {
 		for _, m := range machines {
-			labels := r.metadata(fakecluster.Node(m.NodeName, "")).AdditionalLabels
+			labels := r.Metadata(fakecluster.Node(m.NodeName, "")).AdditionalLabels
 			r.Equal("layers", []string{labels[networkNodeLabel+"1"], labels[networkNodeLabel+"2"]}, []string{"nn-top", "nn-" + awssim.ID(m)})
 		}
 	})
@@ -223,7 +209,7 @@ func TestAFailedTopologyReadHoldsUpOnlyTheTypesThatNeedIt(t *testing.T) {
 	r := newRig(t, 1, `SupportedTopologyInstanceTypePattern = ^p5`)
 	node := r.Join(r.aws.LaunchWith(accelerated))
 	remove := r.Kit.Inject(sim.Always(sim.Failed, operation))
-	r.metadata(r.Nodes[0])
+	r.Metadata(r.Nodes[0])
 	_, err := r.Instances().InstanceMetadata(t.Context(), node)
 	simtest.Fails(t, err, "p5.48xlarge needs its network topology")
 	remove()
@@ -234,6 +220,6 @@ func TestAFailedTopologyReadHoldsUpOnlyTheTypesThatNeedIt(t *testing.T) {
 		reads int
 	}{{0, 1}, {23 * time.Hour, 0}, {time.Hour, 1}} {
 		r.Clock.Step(step.after)
-		r.Equal("reads while denied", len(r.Calls(func() { r.metadata(node) }).Of(operation)), step.reads)
+		r.Equal("reads while denied", len(r.Calls(func() { r.Metadata(node) }).Of(operation)), step.reads)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sharedread"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -39,7 +40,7 @@ func newLabeler(client *ec2.Client, cfg Global, now func() time.Time) *labeler {
 		}
 		zones := map[string]ec2types.AvailabilityZone{}
 		for _, zone := range reply.AvailabilityZones {
-			zones[deref(zone.ZoneName)] = zone
+			zones[opt.Val(zone.ZoneName)] = zone
 		}
 		return zones, nil
 	}
@@ -65,7 +66,7 @@ func (c *cloud) NodeLabels(ctx context.Context, instance driver.Instance, node *
 		if err != nil {
 			return nil, err
 		}
-		if id := deref(zone.ZoneId); id != "" {
+		if id := opt.Val(zone.ZoneId); id != "" {
 			labels[zoneIDLabel] = id
 		}
 	}

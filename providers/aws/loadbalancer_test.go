@@ -105,7 +105,7 @@ func TestSyncsReuseCachedInstancesAndReadAnUnknownOne(t *testing.T) {
 func TestAnInstanceThatIsShuttingDownDoesNotKeepOthersOut(t *testing.T) {
 	eachKind(t, func(t *testing.T, service *v1.Service) {
 		r := newRig(t, 3)
-		r.metadata(r.Nodes[1]) // cached as running
+		r.Metadata(r.Nodes[1]) // cached as running
 		r.aws.With(func(s *awssim.State) { s.Instances[1].State = "shutting-down" })
 		r.Equal("backends", r.served(r.Ensure(service)), nodeNames(r.Nodes[0], r.Nodes[2]))
 	})

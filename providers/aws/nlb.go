@@ -9,6 +9,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -76,14 +77,14 @@ func (c *cloud) findNLB(ctx context.Context, name string) (*nlb, error) {
 
 func nlbOf(d elbv2types.LoadBalancer) nlb {
 	lb := nlb{
-		arn: deref(d.LoadBalancerArn), state: deref(d.State).Code,
+		arn: opt.Val(d.LoadBalancerArn), state: opt.Val(d.State).Code,
 		internal: d.Scheme == elbv2types.LoadBalancerSchemeEnumInternal, groups: d.SecurityGroups,
 	}
 	if lb.state == elbv2types.LoadBalancerStateEnumActive || lb.state == elbv2types.LoadBalancerStateEnumProvisioning {
-		lb.hostname = deref(d.DNSName)
+		lb.hostname = opt.Val(d.DNSName)
 	}
 	for _, zone := range d.AvailabilityZones {
-		lb.subnets = append(lb.subnets, deref(zone.SubnetId))
+		lb.subnets = append(lb.subnets, opt.Val(zone.SubnetId))
 		for _, address := range zone.LoadBalancerAddresses {
 			if address.AllocationId != nil {
 				lb.elasticIPs = append(lb.elasticIPs, *address.AllocationId)
@@ -100,12 +101,12 @@ func (c *cloud) readListeners(ctx context.Context, arn string) ([]nlbListener, e
 	pages := elbv2.NewDescribeListenersPaginator(c.ELBv2, &elbv2.DescribeListenersInput{LoadBalancerArn: &arn})
 	return collect(ctx, pages, func(page *elbv2.DescribeListenersOutput) []nlbListener {
 		return slicesx.Map(page.Listeners, func(d elbv2types.Listener) nlbListener {
-			l := nlbListener{arn: deref(d.ListenerArn), port: deref(d.Port), protocol: string(d.Protocol), tlsPolicy: deref(d.SslPolicy)}
+			l := nlbListener{arn: opt.Val(d.ListenerArn), port: opt.Val(d.Port), protocol: string(d.Protocol), tlsPolicy: opt.Val(d.SslPolicy)}
 			if len(d.Certificates) > 0 {
-				l.certificate = deref(d.Certificates[0].CertificateArn)
+				l.certificate = opt.Val(d.Certificates[0].CertificateArn)
 			}
 			if len(d.DefaultActions) > 0 {
-				l.targetGroupARN = deref(d.DefaultActions[0].TargetGroupArn)
+				l.targetGroupARN = opt.Val(d.DefaultActions[0].TargetGroupArn)
 			}
 			return l
 		})
@@ -142,7 +143,7 @@ func (c *cloud) readELBv2Tags(ctx context.Context, arns []string) (map[string]ta
 			return nil, busyOn(err, "TargetGroupNotFound", "ListenerNotFound")
 		}
 		for _, d := range reply.TagDescriptions {
-			all[deref(d.ResourceArn)] = pairs(d.Tags, func(t elbv2types.Tag) (*string, *string) { return t.Key, t.Value })
+			all[opt.Val(d.ResourceArn)] = pairs(d.Tags, func(t elbv2types.Tag) (*string, *string) { return t.Key, t.Value })
 		}
 	}
 	return all, nil
@@ -153,24 +154,24 @@ func (c *cloud) readELBv2Tags(ctx context.Context, arns []string) (map[string]ta
 func (c *cloud) readTargetGroups(ctx context.Context) ([]targetGroup, error) {
 	pages := elbv2.NewDescribeTargetGroupsPaginator(c.ELBv2, &elbv2.DescribeTargetGroupsInput{PageSize: new(int32(elbPageSize))})
 	return collect(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) []targetGroup {
-		inVPC := slicesx.Where(page.TargetGroups, func(d elbv2types.TargetGroup) bool { return deref(d.VpcId) == c.vpcID })
+		inVPC := slicesx.Where(page.TargetGroups, func(d elbv2types.TargetGroup) bool { return opt.Val(d.VpcId) == c.vpcID })
 		return slicesx.Map(inVPC, targetGroupOf)
 	})
 }
 
 func targetGroupOf(d elbv2types.TargetGroup) targetGroup {
-	healthPort, _ := parseHealthPort(deref(d.HealthCheckPort)) // AWS has accepted it
+	healthPort, _ := parseHealthPort(opt.Val(d.HealthCheckPort)) // AWS has accepted it
 	g := targetGroup{
-		arn: deref(d.TargetGroupArn), name: deref(d.TargetGroupName), port: deref(d.Port), protocol: string(d.Protocol),
+		arn: opt.Val(d.TargetGroupArn), name: opt.Val(d.TargetGroupName), port: opt.Val(d.Port), protocol: string(d.Protocol),
 		balancers: slicesx.Map(d.LoadBalancerArns, nameInARN),
 		health: healthCheck{
 			protocol: strings.ToUpper(string(d.HealthCheckProtocol)), port: healthPort,
-			interval: deref(d.HealthCheckIntervalSeconds), timeout: deref(d.HealthCheckTimeoutSeconds),
-			healthy: deref(d.HealthyThresholdCount), unhealthy: deref(d.UnhealthyThresholdCount),
+			interval: opt.Val(d.HealthCheckIntervalSeconds), timeout: opt.Val(d.HealthCheckTimeoutSeconds),
+			healthy: opt.Val(d.HealthyThresholdCount), unhealthy: opt.Val(d.UnhealthyThresholdCount),
 		},
 	}
 	if strings.HasPrefix(g.health.protocol, "HTTP") {
-		g.health.path = deref(d.HealthCheckPath)
+		g.health.path = opt.Val(d.HealthCheckPath)
 	}
 	return g
 }
@@ -189,11 +190,11 @@ func (c *cloud) readTargets(ctx context.Context, g targetGroup) ([]string, error
 	}
 	var ids []string
 	for _, d := range reply.TargetHealthDescriptions {
-		target, health := deref(d.Target), deref(d.TargetHealth)
+		target, health := opt.Val(d.Target), opt.Val(d.TargetHealth)
 		draining := health.State == elbv2types.TargetHealthStateEnumDraining || health.Reason == elbv2types.TargetHealthReasonEnumDeregistrationInProgress
 		// A target on another port is somebody else's doing.
 		if !draining && (target.Port == nil || *target.Port == g.port) {
-			ids = append(ids, deref(target.Id))
+			ids = append(ids, opt.Val(target.Id))
 		}
 	}
 	return ids, nil

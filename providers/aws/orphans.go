@@ -7,6 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/internal/standin"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -78,7 +80,7 @@ func (s *survey) remainsOf(name string) remains {
 	p := r.planner(nil)
 	p.vpcGroups, r.targetGroups = s.vpcGroups, slicesx.Where(s.allTargets, p.servesUs)
 	r.ownGroups = slicesx.Where(s.vpcGroups, func(g securityGroup) bool {
-		made := g.name == classicGroupPrefix+name || s.madeForAnNLB(g) && slices.Contains(deref(r.nlb).groups, g.id)
+		made := g.name == classicGroupPrefix+name || s.madeForAnNLB(g) && slices.Contains(opt.Val(r.nlb).groups, g.id)
 		return made && g.id != s.cfg.ElbSecurityGroup && len(slicesx.Without(s.users(g.id), []string{name})) == 0
 	})
 	// A health rule keeps the name of its first user while others need it.
@@ -93,7 +95,7 @@ func (r remains) planner(living []*v1.Service) *planner {
 	gone := standin.Service(r.balancer)
 	p := &planner{
 		cloud: r.cloud, req: standin.Deletion(r.clusterName, gone, living), names: namesOf(gone, r.cluster.id, r.clusterName),
-		plan: driver.Plan{Status: &v1.LoadBalancerStatus{}},
+		plan: planning.Draft{Plan: driver.Plan{Status: &v1.LoadBalancerStatus{}}},
 	}
 	p.readAs(classicKind)
 	return p
@@ -122,7 +124,7 @@ func (r remains) parts() (parts []driver.Part) {
 // marks returns the tags that may say whose the parts are. Those of the Nodes'
 // groups count only for rules whose load balancer is gone.
 func (r remains) marks() []tags {
-	marks := []tags{r.tagsByHandle[deref(r.classic).name], r.tagsByHandle[deref(r.nlb).arn]}
+	marks := []tags{r.tagsByHandle[opt.Val(r.classic).name], r.tagsByHandle[opt.Val(r.nlb).arn]}
 	for _, g := range r.targetGroups {
 		marks = append(marks, r.tagsByHandle[g.arn])
 	}
@@ -154,7 +156,7 @@ func (r remains) claimedBy(service *v1.Service) bool {
 }
 
 func (r remains) targets(ctx context.Context) ([]string, error) {
-	ids := slices.Clone(deref(r.classic).instances)
+	ids := slices.Clone(opt.Val(r.classic).instances)
 	for _, g := range r.targetGroups {
 		registered, err := r.readTargets(ctx, g)
 		if err != nil {
@@ -187,7 +189,7 @@ func (r remains) planDeletion(ctx context.Context, living []*v1.Service) (_ driv
 		}
 		for _, g := range now {
 			if len(g.balancers) == 0 && slices.ContainsFunc(r.targetGroups, func(listed targetGroup) bool { return listed.arn == g.arn }) {
-				p.add(p.deleteTargetGroup(g))
+				p.plan.Add(p.deleteTargetGroup(g))
 			}
 		}
 	}
@@ -196,14 +198,14 @@ func (r remains) planDeletion(ctx context.Context, living []*v1.Service) (_ driv
 			p.planGroupDeletion(g)
 		}
 	}
-	return p.plan, nil
+	return p.plan.Plan, nil
 }
 
 // removeClassic works out which of the groups that the Service named is the
 // source of its node rule. Only the Service recorded their order, so where the
 // Nodes admit several, one is the user's doing and all the rules stay.
 func (r remains) removeClassic(ctx context.Context, p *planner) error {
-	attached := deref(r.classic).groups
+	attached := opt.Val(r.classic).groups
 	if len(r.ownGroups) == 0 && !slices.Contains(attached, r.cfg.ElbSecurityGroup) {
 		p.spec.groups = slicesx.Where(attached, func(id string) bool {
 			return slices.ContainsFunc(p.vpcGroups, func(g securityGroup) bool {

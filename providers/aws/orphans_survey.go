@@ -12,6 +12,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/internal/standin"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -51,7 +52,7 @@ func (c *cloud) readSurvey(ctx context.Context) (_ *survey, err error) {
 func (c *cloud) listNLBs(ctx context.Context) ([]nlb, error) {
 	pages := elbv2.NewDescribeLoadBalancersPaginator(c.ELBv2, &elbv2.DescribeLoadBalancersInput{PageSize: new(int32(elbPageSize))})
 	return collect(ctx, pages, func(page *elbv2.DescribeLoadBalancersOutput) []nlb {
-		return slicesx.Map(slicesx.Where(page.LoadBalancers, func(d elbv2types.LoadBalancer) bool { return deref(d.VpcId) == c.vpcID }), nlbOf)
+		return slicesx.Map(slicesx.Where(page.LoadBalancers, func(d elbv2types.LoadBalancer) bool { return opt.Val(d.VpcId) == c.vpcID }), nlbOf)
 	})
 }
 
@@ -70,7 +71,7 @@ func (s *survey) readTags(ctx context.Context) error {
 			return err
 		}
 		for _, d := range reply.TagDescriptions {
-			s.tagsByHandle[deref(d.LoadBalancerName)] = pairs(d.Tags, func(t elbtypes.Tag) (*string, *string) { return t.Key, t.Value })
+			s.tagsByHandle[opt.Val(d.LoadBalancerName)] = pairs(d.Tags, func(t elbtypes.Tag) (*string, *string) { return t.Key, t.Value })
 		}
 	}
 	arns := slicesx.Map(slicesx.Where(s.nlbs, nlb.madeForAService), func(lb nlb) string { return lb.arn })

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"k8s.io/klog/v2"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -46,7 +47,7 @@ func (c *cloud) findPlacement(ctx context.Context) (placement, error) {
 	if err != nil {
 		return p, fmt.Errorf("reading this machine's own instance %s: %w", id, err)
 	}
-	p.vpcID, p.subnetID = deref(self.VpcId), deref(self.SubnetId)
+	p.vpcID, p.subnetID = opt.Val(self.VpcId), opt.Val(self.SubnetId)
 	if p.cluster.id == "" {
 		if p.cluster, err = clusterOf(fromEC2Tags(self.Tags)); err != nil {
 			return p, fmt.Errorf("this machine's instance %s %w; set KubernetesClusterID or correct its tags", id, err)

@@ -2,12 +2,10 @@ package aws
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -31,7 +29,7 @@ type planner struct {
 	vpcGroups securityGroups
 	backends  []driver.Instance
 
-	plan driver.Plan
+	plan planning.Draft
 }
 
 // PlanLoadBalancer implements driver.LoadBalancerPlanner.
@@ -42,7 +40,7 @@ func (c *cloud) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerReq
 	}
 	p := &planner{
 		cloud: c, req: req, names: namesOf(req.Service, c.cluster.id, req.ClusterName),
-		plan: driver.Plan{Status: &v1.LoadBalancerStatus{}, AddsOnly: true},
+		plan: planning.Draft{Plan: driver.Plan{Status: &v1.LoadBalancerStatus{}, AddsOnly: true}},
 	}
 	p.readAs(wanted)
 
@@ -63,7 +61,7 @@ func (c *cloud) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerReq
 		return driver.Plan{}, err
 	}
 	p.plan.Warnings = append(p.plan.Warnings, p.spec.warnings...)
-	return p.plan, nil
+	return p.plan.Plan, nil
 }
 
 func (p *planner) readAs(k kind) {
@@ -90,7 +88,7 @@ func (k kind) other() kind {
 
 // readBackends finds the selected Nodes' instances and the VPC's groups.
 func (p *planner) readBackends(ctx context.Context) error {
-	backends, err := p.req.Backends(ctx, slicesx.Where(p.req.Nodes, p.spec.selects))
+	backends, err := p.req.Backends(ctx, slicesx.Where(p.req.Nodes, p.spec.nodeLabels.Matches))
 	if err != nil {
 		return err
 	}
@@ -99,13 +97,9 @@ func (p *planner) readBackends(ctx context.Context) error {
 	return err
 }
 
-func (p *planner) add(changes ...driver.Change) {
-	p.plan.Changes = append(p.plan.Changes, changes...)
-}
-
 // update adds a change to the load balancer itself.
 func (p *planner) update(detail string, apply func(context.Context) error) {
-	p.add(p.updating(detail, apply))
+	p.plan.Add(p.updating(detail, apply))
 }
 
 func (p *planner) updating(detail string, apply func(context.Context) error) driver.Change {
@@ -117,7 +111,7 @@ func (p *planner) updating(detail string, apply func(context.Context) error) dri
 func (p *planner) replace(reason string, deletion driver.Change) {
 	deletion.Detail = reason + ", which takes a new load balancer with a new address"
 	deletion.WithoutOptIn, deletion.Replan = driver.Skip, true
-	p.add(deletion)
+	p.plan.Add(deletion)
 }
 
 // schemeDiffers reports whether the load balancer has the wrong scheme, and
@@ -138,24 +132,4 @@ func (p *planner) found(hostname string) {
 	if p.plan.Status.Ingress = nil; hostname != "" {
 		p.plan.Status.Ingress = []v1.LoadBalancerIngress{{Hostname: hostname}}
 	}
-}
-
-func (p *planner) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, warning) {
-		p.plan.Warnings = append(p.plan.Warnings, warning)
-	}
-}
-
-func disruptive(change driver.Change) driver.Change {
-	change.Disruptive = true
-	return change
-}
-
-// few lists the first items, since a change may concern thousands.
-func few(items []string) string {
-	const shown = 5
-	if len(items) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
-	}
-	return strings.Join(items, ", ")
 }

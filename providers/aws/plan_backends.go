@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -24,14 +25,14 @@ type pool struct {
 // ones: AWS refuses the others.
 func (p *planner) planPool(pool pool) {
 	if gone := slicesx.Without(pool.have, slicesx.Map(p.backends, idOf)); len(gone) > 0 {
-		p.add(driver.Change{
-			Verb: driver.Update, Kind: pool.kind, Name: pool.name, Detail: "deregister " + few(gone),
+		p.plan.Add(driver.Change{
+			Verb: driver.Update, Kind: pool.kind, Name: pool.name, Detail: "deregister " + commas.Few(gone),
 			Apply: func(ctx context.Context) error { return inBatches(ctx, gone, pool.deregister) },
 		})
 	}
 	if added := slicesx.Without(runningIDs(p.backends), pool.have); len(added) > 0 {
-		p.add(driver.Change{
-			Verb: driver.Update, Kind: pool.kind, Name: pool.name, Detail: "register " + few(added),
+		p.plan.Add(driver.Change{
+			Verb: driver.Update, Kind: pool.kind, Name: pool.name, Detail: "register " + commas.Few(added),
 			Apply: func(ctx context.Context) error {
 				return inBatches(ctx, added, func(ctx context.Context, ids []string) error { return p.registerRunning(ctx, pool, ids) })
 			},

@@ -7,6 +7,9 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -108,7 +111,7 @@ func (p *planner) classicSubnets(ctx context.Context, lb *classic) (have, want n
 // createClassic returns the load balancer as it will be just after creation.
 func (p *planner) createClassic(subnets network, groups balancerGroups) *classic {
 	listeners := p.wantedClassicListeners()
-	p.add(driver.Change{
+	p.plan.Add(driver.Change{
 		Verb: driver.Create, Kind: string(classicKind), Name: p.names.balancer, Detail: scheme(p.spec.internal),
 		Apply: func(ctx context.Context) error {
 			input := &elb.CreateLoadBalancerInput{
@@ -125,7 +128,7 @@ func (p *planner) createClassic(subnets network, groups balancerGroups) *classic
 				}
 				return busyOn(err, "DuplicateLoadBalancerName")
 			}
-			p.found(deref(reply.DNSName))
+			p.found(opt.Val(reply.DNSName))
 			return nil
 		},
 	})
@@ -199,7 +202,7 @@ func (p *planner) planClassicSubnets(have, want network) {
 		if len(subnets) == 0 {
 			return
 		}
-		p.update("attach "+few(subnets.ids()), func(ctx context.Context) error {
+		p.update("attach "+commas.Few(subnets.ids()), func(ctx context.Context) error {
 			return discard(p.ELB.AttachLoadBalancerToSubnets(ctx,
 				&elb.AttachLoadBalancerToSubnetsInput{LoadBalancerName: &p.names.balancer, Subnets: subnets.ids()}))
 		})
@@ -209,7 +212,7 @@ func (p *planner) planClassicSubnets(have, want network) {
 		if slices.Contains(want.ids(), old.id) {
 			continue
 		}
-		p.add(disruptive(p.updating("detach "+old.id, func(ctx context.Context) error {
+		p.plan.Add(planning.Disruptive(p.updating("detach "+old.id, func(ctx context.Context) error {
 			return discard(p.ELB.DetachLoadBalancerFromSubnets(ctx,
 				&elb.DetachLoadBalancerFromSubnetsInput{LoadBalancerName: &p.names.balancer, Subnets: []string{old.id}}))
 		})))
@@ -220,12 +223,12 @@ func (p *planner) planClassicSubnets(have, want network) {
 // planClassicGroups attaches the wanted groups, then clears up after the others.
 func (p *planner) planClassicGroups(ctx context.Context, lb *classic, groups balancerGroups, used map[string]bool) error {
 	if !slicesx.SameSet(lb.groups, groups.ids()) {
-		change := p.updating("use security groups "+few(groups.ids()), func(ctx context.Context) error {
+		change := p.updating("use security groups "+commas.Few(groups.ids()), func(ctx context.Context) error {
 			return discard(p.ELB.ApplySecurityGroupsToLoadBalancer(ctx,
 				&elb.ApplySecurityGroupsToLoadBalancerInput{LoadBalancerName: &lb.name, SecurityGroups: groups.ids()}))
 		})
 		change.Disruptive = len(slicesx.Without(lb.groups, groups.ids())) > 0
-		p.add(change)
+		p.plan.Add(change)
 	}
 	if err := p.dismissUnused(ctx, groups, used); err != nil {
 		return err

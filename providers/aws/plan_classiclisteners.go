@@ -11,6 +11,8 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -42,7 +44,7 @@ func (p *planner) planClassicListeners(lb *classic) {
 	}
 	switch {
 	case len(removed) > 0:
-		p.add(disruptive(p.updating("listen on "+few(slicesx.Map(want, classicListener.String)), func(ctx context.Context) error {
+		p.plan.Add(planning.Disruptive(p.updating("listen on "+commas.Few(slicesx.Map(want, classicListener.String)), func(ctx context.Context) error {
 			ports := slicesx.Map(removed, func(l classicListener) int32 { return l.port })
 			_, err := p.ELB.DeleteLoadBalancerListeners(ctx, &elb.DeleteLoadBalancerListenersInput{LoadBalancerName: &lb.name, LoadBalancerPorts: ports})
 			if err != nil || len(added) == 0 {
@@ -55,7 +57,7 @@ func (p *planner) planClassicListeners(lb *classic) {
 			return err
 		})))
 	case len(added) > 0:
-		p.update("listen on "+few(slicesx.Map(added, classicListener.String)), func(ctx context.Context) error { return create(ctx, added) })
+		p.update("listen on "+commas.Few(slicesx.Map(added, classicListener.String)), func(ctx context.Context) error { return create(ctx, added) })
 	}
 	p.planProxyProtocol(lb, want)
 	p.planTLSPolicy(lb, want, added)

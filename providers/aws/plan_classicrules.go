@@ -49,7 +49,7 @@ func (p *planner) admitClassic(groups balancerGroups) (used map[string]bool) {
 		if len(sources) == 0 || !used[group.id] || admits(group) {
 			continue
 		}
-		p.add(driver.Change{
+		p.plan.Add(driver.Change{
 			Verb: driver.Update, Kind: groupResource, Name: group.id, Detail: "allow " + groupPermission(sources[0]).String(),
 			Apply: func(ctx context.Context) error {
 				return p.authorize(ctx, group.id, []rule{{permission: groupPermission(groups.ids()[0])}})
@@ -86,7 +86,7 @@ func (p *planner) dismissClassic(ctx context.Context, sources []string, inScope 
 		}
 		for _, group := range groups {
 			_, revoke := p.ruleChanges(group, &group.id, nil, []rule{stale})
-			p.add(revoke...)
+			p.plan.Add(revoke...)
 		}
 	}
 	return nil

@@ -71,7 +71,7 @@ func (p *planner) removeClassic(ctx context.Context) (attached []string, err err
 				slices.ContainsFunc(p.backends, func(i driver.Instance) bool { return slices.Contains(i.FirewallGroups, g.id) })
 		})
 	}
-	p.add(p.deleteClassic())
+	p.plan.Add(p.deleteClassic())
 	return lb.groups, err
 }
 
@@ -94,12 +94,12 @@ func (p *planner) removeNLB(ctx context.Context) (attached []string, err error) 
 	}
 
 	_, revokes := p.networkRules(nil, nil, all)
-	p.add(revokes...)
+	p.plan.Add(revokes...)
 	if lb != nil {
 		p.plan.Exists, attached = true, lb.groups
 		p.found(lb.hostname)
-		p.add(p.deleteNLB(lb))
+		p.plan.Add(p.deleteNLB(lb))
 	}
-	p.add(slicesx.Map(own, p.deleteTargetGroup)...)
+	p.plan.Add(slicesx.Map(own, p.deleteTargetGroup)...)
 	return attached, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -48,14 +49,14 @@ func (p *planner) planGroups() (balancerGroups, error) {
 	switch {
 	case !exists:
 		own.id = name
-		p.add(p.createGroup(name, description, &own.id))
+		p.plan.Add(p.createGroup(name, description, &own.id))
 	case p.cluster.excludes(own.tags):
 		return groups, fmt.Errorf("security group %s (%s) has this load balancer's name but is tagged for another cluster", own.id, name)
 	default:
 		p.planGroupTags(own)
 	}
 	groups.own = &own.id
-	p.add(p.ownRuleChanges(own, groups.own)...)
+	p.plan.Add(p.ownRuleChanges(own, groups.own)...)
 	return groups, nil
 }
 
@@ -68,7 +69,7 @@ func (p *planner) createGroup(name, description string, id *string) driver.Chang
 		if err != nil {
 			return busyOn(err, "InvalidGroup.Duplicate")
 		}
-		*id = deref(reply.GroupId)
+		*id = opt.Val(reply.GroupId)
 		return nil
 	}}
 }
@@ -153,10 +154,10 @@ func (p *planner) planGroupDeletion(own securityGroup) {
 	for _, group := range p.editableGroups() {
 		if group.id != own.id {
 			_, revoke := p.ruleChanges(group, &group.id, nil, slicesx.Where(group.rules, func(r rule) bool { return r.source == own.id }))
-			p.add(revoke...)
+			p.plan.Add(revoke...)
 		}
 	}
-	p.add(driver.Change{Verb: driver.Delete, Kind: groupResource, Name: own.id, Apply: func(ctx context.Context) error {
+	p.plan.Add(driver.Change{Verb: driver.Delete, Kind: groupResource, Name: own.id, Apply: func(ctx context.Context) error {
 		_, err := p.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &own.id})
 		// The load balancer's interfaces hold on to the group for a while.
 		return busyOn(ignoring(err, "InvalidGroup.NotFound"), "DependencyViolation")

@@ -8,6 +8,8 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -43,15 +45,15 @@ func (p *planner) planNetwork(ctx context.Context) error {
 	}
 
 	grants, revokes := p.networkRules(p.nodeGroups(p.admitsNetwork), subnets, all)
-	p.add(grants...)
+	p.plan.Add(grants...)
 	p.planNLBSettings(lb, groups)
 	for _, f := range forwards {
 		p.planTargetGroup(lb, f)
 		unused = slicesx.Where(unused, func(g targetGroup) bool { return g.arn != f.group.arn })
 	}
 	p.planListeners(lb, forwards)
-	p.add(revokes...)
-	p.add(slicesx.Map(unused, p.deleteTargetGroup)...)
+	p.plan.Add(revokes...)
+	p.plan.Add(slicesx.Map(unused, p.deleteTargetGroup)...)
 	p.planUnusedGroups(lb.groups, groups.ids())
 	return nil
 }
@@ -74,7 +76,7 @@ func (p *planner) planNetworkBackends(ctx context.Context) error {
 		return err
 	}
 	grants, revokes := p.networkRules(p.nodeGroups(p.admitsNetwork), subnets, all)
-	p.add(grants...)
+	p.plan.Add(grants...)
 	for _, group := range slicesx.Where(all, p.servesUs) {
 		targets, err := p.readTargets(ctx, group)
 		if err != nil {
@@ -82,7 +84,7 @@ func (p *planner) planNetworkBackends(ctx context.Context) error {
 		}
 		p.planPool(p.targetPool(&group, targets))
 	}
-	p.add(revokes...)
+	p.plan.Add(revokes...)
 	return nil
 }
 
@@ -101,7 +103,7 @@ func (p *planner) readNLB(ctx context.Context) (*nlb, []targetGroup, error) {
 	}
 	p.plan.Exists = true
 	if p.found(lb.hostname); lb.hostname == "" {
-		p.warn("AWS reports the load balancer as %s.", lb.state)
+		p.plan.Warn("AWS reports the load balancer as %s.", lb.state)
 	}
 	return lb, all, p.readNetworkDetails(ctx, lb, all)
 }
@@ -145,7 +147,7 @@ func (p *planner) planNLBPlacement(ctx context.Context, lb *nlb) (network, error
 		case err != nil && p.req.OptedIn:
 			return nil, err
 		case err != nil:
-			p.warn("The load balancer stays where it is, and could not be made anew: %v.", err)
+			p.plan.Warn("The load balancer stays where it is, and could not be made anew: %v.", err)
 		case differs:
 			p.replace(reason, p.deleteNLB(lb))
 		case !slicesx.SameSet(wanted.ids(), lb.subnets):
@@ -161,7 +163,7 @@ func (p *planner) wantedNLBSubnets(ctx context.Context, current []string) (netwo
 		return nil, err
 	}
 	r := annotations.Read(p.req.Service.Annotations)
-	mismatch := fmt.Sprintf("want one for each of the subnets %s", few(subnets.ids()))
+	mismatch := fmt.Sprintf("want one for each of the subnets %s", commas.Few(subnets.ids()))
 	if n := len(p.spec.elasticIPs); n > 0 && n != len(subnets) {
 		annElasticIPs.Reject(r, mismatch)
 	}
@@ -186,11 +188,11 @@ func (p *planner) subnetMappings(subnets network) []elbv2types.SubnetMapping {
 }
 
 func (p *planner) moveNLB(lb *nlb, subnets network) {
-	change := p.updating("move to subnets "+few(subnets.ids()), func(ctx context.Context) error {
+	change := p.updating("move to subnets "+commas.Few(subnets.ids()), func(ctx context.Context) error {
 		return discard(p.ELBv2.SetSubnets(ctx, &elbv2.SetSubnetsInput{LoadBalancerArn: &lb.arn, SubnetMappings: p.subnetMappings(subnets)}))
 	})
 	change.WithoutOptIn, change.Optional, change.Replan = driver.Skip, true, true
-	p.add(disruptive(change))
+	p.plan.Add(planning.Disruptive(change))
 }
 
 // planNLBGroups leaves an existing load balancer's groups as they are unless
@@ -203,7 +205,7 @@ func (p *planner) planNLBGroups(lb *nlb) (balancerGroups, error) {
 	case lb == nil:
 		return balancerGroups{}, nil
 	case managed && len(p.spec.groups) > 0:
-		p.warn("Annotation %s has no effect: AWS cannot add groups to an NLB that was made without any.", annGroups.Name())
+		p.plan.Warn("Annotation %s has no effect: AWS cannot add groups to an NLB that was made without any.", annGroups.Name())
 	}
 	for _, own := range p.ownGroups(lb.groups) {
 		if !slices.Contains(lb.groups, own.id) {
@@ -211,7 +213,7 @@ func (p *planner) planNLBGroups(lb *nlb) (balancerGroups, error) {
 		}
 		for _, change := range p.ownRuleChanges(own, &own.id) {
 			change.WithoutOptIn = driver.Skip
-			p.add(change)
+			p.plan.Add(change)
 		}
 	}
 	return balancerGroups{given: lb.groups}, nil
@@ -220,7 +222,7 @@ func (p *planner) planNLBGroups(lb *nlb) (balancerGroups, error) {
 // createNLB returns the load balancer as it will be just after creation.
 func (p *planner) createNLB(subnets network, groups balancerGroups) *nlb {
 	lb := &nlb{groups: groups.ids()}
-	p.add(driver.Change{
+	p.plan.Add(driver.Change{
 		Verb: driver.Create, Kind: string(networkKind), Name: p.names.balancer, Detail: scheme(p.spec.internal),
 		Apply: func(ctx context.Context) error {
 			reply, err := p.ELBv2.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{
@@ -260,11 +262,11 @@ func (p *planner) planNLBSettings(lb *nlb, groups balancerGroups) {
 		})
 	}
 	if !slicesx.SameSet(lb.groups, groups.ids()) {
-		change := p.updating("use security groups "+few(groups.ids()), func(ctx context.Context) error {
+		change := p.updating("use security groups "+commas.Few(groups.ids()), func(ctx context.Context) error {
 			return discard(p.ELBv2.SetSecurityGroups(ctx, &elbv2.SetSecurityGroupsInput{LoadBalancerArn: &lb.arn, SecurityGroups: groups.ids()}))
 		})
 		change.Disruptive = len(slicesx.Without(lb.groups, groups.ids())) > 0
-		p.add(change)
+		p.plan.Add(change)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -80,22 +82,22 @@ func (p *planner) planListeners(lb *nlb, forwards []*forward) {
 		sameWay := have.protocol == want.protocol && have.targetGroupARN == f.group.arn
 		switch {
 		case have.arn == "":
-			p.add(p.createListener(lb, f))
+			p.plan.Add(p.createListener(lb, f))
 		case (have.protocol == "UDP") != (want.protocol == "UDP"):
 			interruptions = append(interruptions, p.deleteListener(have), p.createListener(lb, f))
 		default:
 			p.planELBv2Tags(lb, listenerResource, p.listenerName(have), have.arn)
 			if !sameWay {
-				interruptions = append(interruptions, disruptive(p.modifyListener(f)))
+				interruptions = append(interruptions, planning.Disruptive(p.modifyListener(f)))
 			} else if !sameTLS {
-				p.add(p.modifyListener(f))
+				p.plan.Add(p.modifyListener(f))
 			}
 		}
 	}
-	p.add(interruptions...)
+	p.plan.Add(interruptions...)
 	for _, l := range lb.listeners {
 		if !slices.ContainsFunc(forwards, func(f *forward) bool { return f.listener.arn == l.arn }) {
-			p.add(p.deleteListener(l))
+			p.plan.Add(p.deleteListener(l))
 		}
 	}
 }
@@ -123,7 +125,7 @@ func (p *planner) createListener(lb *nlb, f *forward) driver.Change {
 	return driver.Change{Verb: driver.Create, Kind: listenerResource, Name: p.listenerName(f.want), Detail: f.String(), Apply: func(ctx context.Context) error {
 		_, err := p.ELBv2.CreateListener(ctx, &elbv2.CreateListenerInput{
 			LoadBalancerArn: &lb.arn, Port: &f.want.port, Protocol: elbv2types.ProtocolEnum(f.want.protocol), DefaultActions: f.actions(),
-			Certificates: f.certificates(), SslPolicy: optional(f.want.tlsPolicy), Tags: p.balancerTags(p.spec).forELBv2(),
+			Certificates: f.certificates(), SslPolicy: opt.NonZero(f.want.tlsPolicy), Tags: p.balancerTags(p.spec).forELBv2(),
 		})
 		// A load balancer that is being replaced holds its groups for a while.
 		return busyOn(err, "DuplicateListener", "TargetGroupAssociationLimit")
@@ -134,7 +136,7 @@ func (p *planner) modifyListener(f *forward) driver.Change {
 	return driver.Change{Verb: driver.Update, Kind: listenerResource, Name: p.listenerName(f.want), Detail: f.String(), Apply: func(ctx context.Context) error {
 		return discard(p.ELBv2.ModifyListener(ctx, &elbv2.ModifyListenerInput{
 			ListenerArn: &f.listener.arn, Port: &f.want.port, Protocol: elbv2types.ProtocolEnum(f.want.protocol), DefaultActions: f.actions(),
-			Certificates: f.certificates(), SslPolicy: optional(f.want.tlsPolicy),
+			Certificates: f.certificates(), SslPolicy: opt.NonZero(f.want.tlsPolicy),
 		}))
 	}}
 }

@@ -45,7 +45,7 @@ func (p *planner) nodeGroups(admits func(securityGroup) bool) map[string]bool {
 		} else if hasTagged || len(all) == 1 {
 			chosen[candidates[0].id] = true
 		} else {
-			p.warn("No rule admits the load balancer to instances with the security groups [%s]: tag one of those with %s.", key, p.cluster.tagKey())
+			p.plan.Warn("No rule admits the load balancer to instances with the security groups [%s]: tag one of those with %s.", key, p.cluster.tagKey())
 		}
 	}
 	return chosen

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -35,15 +36,15 @@ func (p *planner) planTags(resource tagged, wanted func(spec) tags) {
 	}
 	change := driver.Change{Verb: driver.Update, Kind: resource.kind, Name: resource.name, Optional: true}
 	if missing := differing(want, have); len(missing) > 0 {
-		change.Detail = "set tags " + few(missing.keys())
+		change.Detail = "set tags " + commas.Few(missing.keys())
 		change.Apply = func(ctx context.Context) error { return resource.add(ctx, missing) }
-		p.add(change)
+		p.plan.Add(change)
 	}
 	dropped := slicesx.Where(before.keys(), func(key string) bool { return !want.has(key) && have.has(key) && have[key] == before[key] })
 	if len(dropped) > 0 {
-		change.Detail = "remove tags " + few(dropped)
+		change.Detail = "remove tags " + commas.Few(dropped)
 		change.Apply = func(ctx context.Context) error { return resource.remove(ctx, dropped) }
-		p.add(change)
+		p.plan.Add(change)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -50,7 +52,7 @@ func (p *planner) planTargetGroup(lb *nlb, f *forward) {
 	attributes := f.attributes
 	if f.group.arn == "" {
 		f.group.name, f.group.port = f.wantGroup.name, f.wantGroup.port
-		p.add(p.createTargetGroup(f))
+		p.plan.Add(p.createTargetGroup(f))
 	} else {
 		p.planELBv2Tags(lb, targetGroupResource, f.group.name, f.group.arn)
 		p.planTargetHealth(f)
@@ -60,8 +62,8 @@ func (p *planner) planTargetGroup(lb *nlb, f *forward) {
 		}
 	}
 	if changed := differing(p.spec.targetAttributes, attributes); len(changed) > 0 {
-		p.add(driver.Change{
-			Verb: driver.Update, Kind: targetGroupResource, Name: f.group.name, Detail: "set " + few(changed.keys()), Optional: true,
+		p.plan.Add(driver.Change{
+			Verb: driver.Update, Kind: targetGroupResource, Name: f.group.name, Detail: "set " + commas.Few(changed.keys()), Optional: true,
 			Apply: func(ctx context.Context) error {
 				return discard(p.ELBv2.ModifyTargetGroupAttributes(ctx, &elbv2.ModifyTargetGroupAttributesInput{
 					TargetGroupArn: &f.group.arn,
@@ -88,8 +90,8 @@ func (p *planner) createTargetGroup(f *forward) driver.Change {
 		reply, err := p.ELBv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
 			Name: &g.name, VpcId: &p.vpcID, Port: &g.port, Protocol: elbv2types.ProtocolEnum(g.protocol),
 			TargetType: elbv2types.TargetTypeEnumInstance, Tags: p.balancerTags(p.spec).forELBv2(),
-			HealthCheckProtocol: elbv2types.ProtocolEnum(h.protocol), HealthCheckPort: h.portForELBv2(), HealthCheckPath: optional(h.path),
-			HealthCheckIntervalSeconds: &h.interval, HealthCheckTimeoutSeconds: optional(h.timeout),
+			HealthCheckProtocol: elbv2types.ProtocolEnum(h.protocol), HealthCheckPort: h.portForELBv2(), HealthCheckPath: opt.NonZero(h.path),
+			HealthCheckIntervalSeconds: &h.interval, HealthCheckTimeoutSeconds: opt.NonZero(h.timeout),
 			HealthyThresholdCount: &h.healthy, UnhealthyThresholdCount: &h.unhealthy,
 		})
 		if err != nil {
@@ -98,7 +100,7 @@ func (p *planner) createTargetGroup(f *forward) driver.Change {
 		if len(reply.TargetGroups) != 1 {
 			return fmt.Errorf("AWS answered with %d target groups", len(reply.TargetGroups))
 		}
-		f.group.arn = deref(reply.TargetGroups[0].TargetGroupArn)
+		f.group.arn = opt.Val(reply.TargetGroups[0].TargetGroupArn)
 		return nil
 	}}
 }
@@ -111,11 +113,11 @@ func (p *planner) planTargetHealth(f *forward) {
 	if have == h {
 		return
 	}
-	p.add(driver.Change{Verb: driver.Update, Kind: targetGroupResource, Name: f.group.name, Detail: "set the health check", Apply: func(ctx context.Context) error {
+	p.plan.Add(driver.Change{Verb: driver.Update, Kind: targetGroupResource, Name: f.group.name, Detail: "set the health check", Apply: func(ctx context.Context) error {
 		return discard(p.ELBv2.ModifyTargetGroup(ctx, &elbv2.ModifyTargetGroupInput{
 			TargetGroupArn:      &f.group.arn,
-			HealthCheckProtocol: elbv2types.ProtocolEnum(h.protocol), HealthCheckPort: h.portForELBv2(), HealthCheckPath: optional(h.path),
-			HealthCheckIntervalSeconds: &h.interval, HealthCheckTimeoutSeconds: optional(h.timeout),
+			HealthCheckProtocol: elbv2types.ProtocolEnum(h.protocol), HealthCheckPort: h.portForELBv2(), HealthCheckPath: opt.NonZero(h.path),
+			HealthCheckIntervalSeconds: &h.interval, HealthCheckTimeoutSeconds: opt.NonZero(h.timeout),
 			HealthyThresholdCount: &h.healthy, UnhealthyThresholdCount: &h.unhealthy,
 		}))
 	}})

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -28,7 +29,7 @@ func (c *cloud) Routes(ctx context.Context, clusterName string) ([]driver.Route,
 			continue
 		case r.State == ec2types.RouteStateBlackhole:
 			route.Blackhole = true
-		case deref(r.InstanceId) != "":
+		case opt.Val(r.InstanceId) != "":
 			route.Target.ProviderID = providerID("", *r.InstanceId)
 		default:
 			continue
@@ -65,7 +66,7 @@ func (c *cloud) CreateRoute(ctx context.Context, req driver.RouteRequest) error 
 			continue
 		}
 		if r.State != ec2types.RouteStateBlackhole {
-			if deref(r.InstanceId) == idOf(req.Instance) || input.NetworkInterfaceId != nil && deref(r.NetworkInterfaceId) == *input.NetworkInterfaceId {
+			if opt.Val(r.InstanceId) == idOf(req.Instance) || input.NetworkInterfaceId != nil && opt.Val(r.NetworkInterfaceId) == *input.NetworkInterfaceId {
 				return nil
 			}
 			return fmt.Errorf("route table %s already sends %s elsewhere", tableID, req.Destination)
@@ -111,7 +112,7 @@ func (c *cloud) podRouteTableID(ctx context.Context) (string, error) {
 		return *id, nil
 	}
 	table, err := c.podRouteTable(ctx)
-	return deref(table.RouteTableId), err
+	return opt.Val(table.RouteTableId), err
 }
 
 func (c *cloud) podRouteTable(ctx context.Context) (ec2types.RouteTable, error) {
@@ -141,7 +142,7 @@ func (c *cloud) describeRouteTables(ctx context.Context, f ec2types.Filter) ([]e
 
 // destinationOf fails for a route to a prefix list.
 func destinationOf(r ec2types.Route) (netip.Prefix, bool) {
-	destination, err := netip.ParsePrefix(cmp.Or(deref(r.DestinationCidrBlock), deref(r.DestinationIpv6CidrBlock)))
+	destination, err := netip.ParsePrefix(cmp.Or(opt.Val(r.DestinationCidrBlock), opt.Val(r.DestinationIpv6CidrBlock)))
 	return destination, err == nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -100,7 +101,7 @@ func (c *cloud) readSecurityGroups(ctx context.Context) (securityGroups, error) 
 	groups, err := collect(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) []securityGroup {
 		return slicesx.Map(page.SecurityGroups, func(g ec2types.SecurityGroup) securityGroup {
 			return securityGroup{
-				id: deref(g.GroupId), name: deref(g.GroupName), description: deref(g.Description),
+				id: opt.Val(g.GroupId), name: opt.Val(g.GroupName), description: opt.Val(g.Description),
 				tags: fromEC2Tags(g.Tags), rules: slices.Concat(slicesx.Map(g.IpPermissions, rulesOf)...),
 			}
 		})
@@ -118,9 +119,9 @@ func (c *cloud) readSecurityGroups(ctx context.Context) (securityGroups, error) 
 func rulesOf(p ec2types.IpPermission) []rule {
 	var rules []rule
 	add := func(source, description *string) {
-		r := rule{permission{protocol: deref(p.IpProtocol), source: deref(source)}, deref(description)}
+		r := rule{permission{protocol: opt.Val(p.IpProtocol), source: opt.Val(source)}, opt.Val(description)}
 		if r.protocol != allProtocols {
-			r.from, r.to = deref(p.FromPort), deref(p.ToPort)
+			r.from, r.to = opt.Val(p.FromPort), opt.Val(p.ToPort)
 		}
 		rules = append(rules, r)
 	}
@@ -144,7 +145,7 @@ func (r rule) forEC2() ec2types.IpPermission {
 	if r.protocol != allProtocols {
 		p.FromPort, p.ToPort = &r.from, &r.to
 	}
-	switch description := optional(r.description); {
+	switch description := opt.NonZero(r.description); {
 	case strings.HasPrefix(r.source, "sg-"):
 		p.UserIdGroupPairs = []ec2types.UserIdGroupPair{{GroupId: &r.source, Description: description}}
 	case strings.HasPrefix(r.source, "pl-"):

@@ -10,7 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/cloudkeel/cloudkeel/internal/slicesx"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 )
 
@@ -24,6 +24,10 @@ const (
 
 	everyone = "0.0.0.0/0"
 )
+
+var sources = planning.Sources{Key: annSourceRanges, OtherFamily: func(prefix netip.Prefix) error {
+	return fmt.Errorf("%q is not an IPv4 range such as 10.0.0.0/8", prefix)
+}}
 
 func kindOf(service *v1.Service) kind {
 	switch service.Annotations[annType.Name()] {
@@ -45,7 +49,7 @@ type spec struct {
 	schemeInDoubt bool
 	subnets       []string
 	tags          tags
-	nodeLabels    map[string]string
+	nodeLabels    planning.Selector
 	sourceRanges  []string // nil if they are bad
 	groups        []string
 	extraGroups   []string
@@ -107,7 +111,8 @@ func parseSpec(service *v1.Service, k kind, cfg Global) spec {
 	s.parseScheme(r, service.Annotations[annInternal.Name()])
 	s.parseBackendProtocol(r)
 	s.parsePorts(r, service)
-	rangesErr := s.parseSourceRanges(r, service)
+	var rangesErr error
+	s.sourceRanges, rangesErr = sources.Read(r, service)
 	if k == classicKind {
 		s.parseClassic(r, service, cfg)
 	} else {
@@ -199,35 +204,6 @@ func (s *spec) keepPlain(isPlain func(port int32) bool) {
 	}
 }
 
-func (s *spec) parseSourceRanges(r *annotation.Reader, service *v1.Service) error {
-	typed, annotated := annSourceRanges.Lookup(r)
-	inSpec := len(service.Spec.LoadBalancerSourceRanges) > 0
-	switch {
-	case inSpec:
-		typed = service.Spec.LoadBalancerSourceRanges
-	case !annotated:
-		typed = []string{everyone}
-	case len(typed) == 0:
-		annSourceRanges.Reject(r, "it lists no range")
-	}
-	var ranges []string
-	for _, text := range typed {
-		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
-		if err == nil && prefix.Addr().Is4() {
-			ranges = append(ranges, prefix.Masked().String())
-			continue
-		}
-		problem := fmt.Sprintf("%q is not an IPv4 range such as 10.0.0.0/8", text)
-		if inSpec {
-			return errors.New("spec.loadBalancerSourceRanges: " + problem)
-		}
-		annSourceRanges.Reject(r, problem)
-		return nil
-	}
-	s.sourceRanges = slicesx.SortedSet(ranges)
-	return nil
-}
-
 func parseAttributes(r *annotation.Reader) attributes {
 	a := attributes{crossZone: annCrossZone.Get(r), accessLog: annAccessLog.Get(r)}
 	if bucket, prefix := annAccessLogBucket.Get(r), annAccessLogPrefix.Get(r); a.accessLog {
@@ -291,14 +267,4 @@ func (s *spec) parseTargetAttributes(r *annotation.Reader) {
 			s.targetAttributes[key] = strconv.FormatBool(on)
 		}
 	}
-}
-
-// selects reports whether the Node has all of target-node-labels.
-func (s *spec) selects(node *v1.Node) bool {
-	for key, want := range s.nodeLabels {
-		if have, ok := node.Labels[key]; !ok || want != "" && have != want {
-			return false
-		}
-	}
-	return true
 }

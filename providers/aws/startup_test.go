@@ -141,7 +141,7 @@ func TestTheDefaultChainAssumesRolesAtTheConfiguredEndpoint(t *testing.T) {
 				t.Setenv("AWS_ROLE_ARN", role)
 				t.Setenv("AWS_ACCESS_KEY_ID", "")
 				r := &rig{simtest.NewRig(t, harness), server}
-				calls := r.Calls(func() { r.exists(r.Join(server.Launch())) })
+				calls := r.Calls(func() { r.Exists(r.Join(server.Launch())) })
 				simtest.Mentions(t, calls[0].Header.Get("Authorization"), awssim.AssumedAccessKey)
 			})
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -47,13 +48,13 @@ func (c *cloud) readNetwork(ctx context.Context) (network, error) {
 	}
 	var n network
 	for _, s := range subnets {
-		zone, err := c.labels.zone(ctx, deref(s.AvailabilityZone))
+		zone, err := c.labels.zone(ctx, opt.Val(s.AvailabilityZone))
 		if err != nil {
 			return nil, err
 		}
 		n = append(n, subnet{
-			id: deref(s.SubnetId), zone: deref(s.AvailabilityZone), cidr: deref(s.CidrBlock), tags: fromEC2Tags(s.Tags),
-			public: reachesInternet(tables, deref(s.SubnetId)),
+			id: opt.Val(s.SubnetId), zone: opt.Val(s.AvailabilityZone), cidr: opt.Val(s.CidrBlock), tags: fromEC2Tags(s.Tags),
+			public: reachesInternet(tables, opt.Val(s.SubnetId)),
 			edge:   zone.ZoneType != nil && *zone.ZoneType != "availability-zone",
 		})
 	}
@@ -64,11 +65,11 @@ func reachesInternet(tables []ec2types.RouteTable, subnetID string) bool {
 	associated := func(match func(ec2types.RouteTableAssociation) bool) func(ec2types.RouteTable) bool {
 		return func(t ec2types.RouteTable) bool { return slices.ContainsFunc(t.Associations, match) }
 	}
-	table, explicit := slicesx.First(tables, associated(func(a ec2types.RouteTableAssociation) bool { return deref(a.SubnetId) == subnetID }))
+	table, explicit := slicesx.First(tables, associated(func(a ec2types.RouteTableAssociation) bool { return opt.Val(a.SubnetId) == subnetID }))
 	if !explicit {
-		table, _ = slicesx.First(tables, associated(func(a ec2types.RouteTableAssociation) bool { return deref(a.Main) }))
+		table, _ = slicesx.First(tables, associated(func(a ec2types.RouteTableAssociation) bool { return opt.Val(a.Main) }))
 	}
-	return slices.ContainsFunc(table.Routes, func(r ec2types.Route) bool { return strings.HasPrefix(deref(r.GatewayId), "igw") })
+	return slices.ContainsFunc(table.Routes, func(r ec2types.Route) bool { return strings.HasPrefix(opt.Val(r.GatewayId), "igw") })
 }
 
 // chooseSubnets returns the subnets that s asks for. current holds the IDs of

@@ -11,6 +11,7 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -55,7 +56,7 @@ func pairs[T any](items []T, split func(T) (key, value *string)) map[string]stri
 	all := make(map[string]string, len(items))
 	for _, item := range items {
 		key, value := split(item)
-		all[deref(key)] = deref(value)
+		all[opt.Val(key)] = opt.Val(value)
 	}
 	return all
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/cloudkeel/cloudkeel/internal/locks"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -120,7 +121,7 @@ func (t *topology) read(ctx context.Context, id, instanceType string) error {
 		*spent = spending{pages: len(instances)/topologyPageSize + 1}
 	}
 	for _, instance := range instances {
-		t.known.Set(deref(instance.InstanceId), instance.NetworkNodes, layersLifetime)
+		t.known.Set(opt.Val(instance.InstanceId), instance.NetworkNodes, layersLifetime)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
@@ -19,7 +20,7 @@ func TestAnInternalServiceGetsAPrivateFrontendAndNoPublicIP(t *testing.T) {
 	fixed := r.Ensure(sim.Service("fixed", annotate(internal, "load-balancer-internal-subnet=frontends"), func(s *v1.Service) { s.Spec.LoadBalancerIP = "10.1.9.9" }))
 	r.Equal("addresses", []string{address(dynamic)[:5], address(fixed)}, []string{"10.0.", "10.1.9.9"})
 	f := r.balancer("kubernetes-internal").Properties.FrontendIPConfigurations[1]
-	r.Equal("frontend", append(slicesx.Map(f.Zones, deref), *f.Name), []string{"1", "2", "3", cloudprovider.DefaultLoadBalancerName(fixed) + "-frontends"})
+	r.Equal("frontend", append(slicesx.Map(f.Zones, opt.Val), *f.Name), []string{"1", "2", "3", cloudprovider.DefaultLoadBalancerName(fixed) + "-frontends"})
 	r.Equal("public IP writes", len(r.Kit.Calls().Of("PUT publicipaddresses")), 0)
 	r.expectRules()
 
@@ -47,7 +48,7 @@ func TestOurPublicIPIsDeletedByItsTagEvenWhenTheServiceNamesItsAddress(t *testin
 	service := r.Ensure(sim.Service("web"))
 	ip := r.publicIP(address(service))
 	r.Equal("tags", plainTags(ip.Tags), map[string]string{"k8s-azure-service": "default/web", "k8s-azure-cluster-name": "kubernetes"})
-	r.Equal("name and zones", append(slicesx.Map(ip.Zones, deref), *ip.Name), []string{"1", "2", "3", "kubernetes-" + cloudprovider.DefaultLoadBalancerName(service)})
+	r.Equal("name and zones", append(slicesx.Map(ip.Zones, opt.Val), *ip.Name), []string{"1", "2", "3", "kubernetes-" + cloudprovider.DefaultLoadBalancerName(service)})
 	service.Spec.LoadBalancerIP = address(service)
 	r.Settled(service)
 	r.Delete(service)
@@ -153,7 +154,7 @@ func TestTheDNSLabelIsSetLeftAndCleared(t *testing.T) {
 	service := sim.Service("web")
 	for _, step := range [][2]string{{"dns-label-name=one", "one"}, {"dns-label-name=two", "two"}, {"dns-label-name", "two"}, {"dns-label-name=", ""}} {
 		service = r.Ensure(service, annotate(step[0]))
-		r.Equal("label after "+step[0], deref(deref(r.publicIP(address(service)).Properties.DNSSettings).DomainNameLabel), step[1])
+		r.Equal("label after "+step[0], opt.Val(opt.Val(r.publicIP(address(service)).Properties.DNSSettings).DomainNameLabel), step[1])
 		r.Settled(service)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sharedread"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/config"
@@ -150,15 +151,6 @@ func (c *cloud) Initialize(ctx context.Context, cluster driver.Cluster) {
 	go utilwait.UntilWithContext(ctx, func(ctx context.Context) { clearOutOfService(ctx, cluster) }, taintPeriod)
 }
 
-// deref reads one of the SDK's optional fields.
-func deref[T any](p *T) T {
-	if p == nil {
-		var zero T
-		return zero
-	}
-	return *p
-}
-
 // filled returns an optional field, which it first allocates if need be.
 func filled[T any](field **T) *T {
 	if *field == nil {
@@ -169,7 +161,7 @@ func filled[T any](field **T) *T {
 
 // is compares without case, as Azure does with every name and ID.
 func is[T ~string](field *T, value T) bool {
-	return strings.EqualFold(string(deref(field)), string(value))
+	return strings.EqualFold(string(opt.Val(field)), string(value))
 }
 
 // explicit makes an empty list one that the SDK sends. It leaves out a nil one.

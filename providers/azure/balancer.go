@@ -7,6 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -23,7 +24,7 @@ type (
 	balancerParts = armnetwork.LoadBalancerPropertiesFormat
 )
 
-func (b balancer) parts() balancerParts { return deref(deref(b.found).Properties) }
+func (b balancer) parts() balancerParts { return opt.Val(opt.Val(b.found).Properties) }
 
 func (b balancer) pool(name string) *armnetwork.BackendAddressPool {
 	pool, _ := slicesx.First(b.parts().BackendAddressPools, func(pool *armnetwork.BackendAddressPool) bool { return is(pool.Name, name) })
@@ -50,17 +51,17 @@ func (b balancer) servesOthers(f *frontend, n names) bool {
 	var users []*armnetwork.SubResource
 	for _, r := range parts.LoadBalancingRules {
 		if !n.owns(r.Name) {
-			users = append(users, deref(r.Properties).FrontendIPConfiguration)
+			users = append(users, opt.Val(r.Properties).FrontendIPConfiguration)
 		}
 	}
 	for _, r := range parts.OutboundRules {
-		users = append(users, deref(r.Properties).FrontendIPConfigurations...)
+		users = append(users, opt.Val(r.Properties).FrontendIPConfigurations...)
 	}
 	for _, r := range parts.InboundNatRules {
-		users = append(users, deref(r.Properties).FrontendIPConfiguration)
+		users = append(users, opt.Val(r.Properties).FrontendIPConfiguration)
 	}
 	for _, pool := range parts.InboundNatPools {
-		users = append(users, deref(pool.Properties).FrontendIPConfiguration)
+		users = append(users, opt.Val(pool.Properties).FrontendIPConfiguration)
 	}
 	return slices.ContainsFunc(users, func(user *armnetwork.SubResource) bool { return refersTo(user, f.Name) })
 }
@@ -71,13 +72,15 @@ func refersTo(ref *armnetwork.SubResource, name *string) bool {
 }
 
 func listensOn(r *armnetwork.LoadBalancingRule, f *frontend) bool {
-	return refersTo(deref(r.Properties).FrontendIPConfiguration, f.Name)
+	return refersTo(opt.Val(r.Properties).FrontendIPConfiguration, f.Name)
 }
 
-func publicIPOf(f *frontend) resourceID { return idOf(deref(deref(f.Properties).PublicIPAddress).ID) }
+func publicIPOf(f *frontend) resourceID {
+	return idOf(opt.Val(opt.Val(f.Properties).PublicIPAddress).ID)
+}
 
 func privateIPOf(f *frontend) netip.Addr {
-	return addressOf(deref(deref(deref(f).Properties).PrivateIPAddress))
+	return addressOf(opt.Val(opt.Val(opt.Val(f).Properties).PrivateIPAddress))
 }
 
 // frontendWish describes the frontend that a Service needs for one family.
@@ -102,7 +105,7 @@ func (w frontendWish) match(b balancer, n names) *frontend {
 			return privateIPOf(f) == w.address
 		}
 		return (is(f.Name, n.frontend(w.family)) || is(f.Name, spareName(n.frontend(w.family)))) &&
-			familyOfVersion(deref(f.Properties).PrivateIPAddressVersion) == w.family
+			familyOfVersion(opt.Val(f.Properties).PrivateIPAddressVersion) == w.family
 	})
 	return found
 }

@@ -3,6 +3,8 @@ package azure
 import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 )
 
 // transportProtocols has SCTP as All, which is the only way Azure carries it.
@@ -26,7 +28,7 @@ func (s share) buildRule(r rule, f family, on *frontend) *armnetwork.LoadBalanci
 	}
 	p := &armnetwork.LoadBalancingRulePropertiesFormat{
 		Protocol: &protocol, FrontendPort: &port, BackendPort: &backendPort, EnableFloatingIP: &floating,
-		FrontendIPConfiguration: ref("frontendIPConfigurations", deref(on.Name)), BackendAddressPool: ref("backendAddressPools", poolName(s.cluster, f)),
+		FrontendIPConfiguration: ref("frontendIPConfigurations", opt.Val(on.Name)), BackendAddressPool: ref("backendAddressPools", poolName(s.cluster, f)),
 		LoadDistribution: new(s.spec.distribution), IdleTimeoutInMinutes: new(s.spec.idleMinutes), DisableOutboundSnat: new(s.cfg.DisableOutboundSNAT),
 	}
 	if protocol == armnetwork.TransportProtocolTCP || r.allPorts {
@@ -57,28 +59,28 @@ func (s share) buildProbe(p probe, f family) *armnetwork.Probe {
 
 // sameRule compares the fields that buildRule sets.
 func sameRule(have, want *armnetwork.LoadBalancingRule) bool {
-	h, w := deref(have.Properties), want.Properties
-	sameRef := func(a, b *armnetwork.SubResource) bool { return idOf(deref(a).ID).is(deref(b).ID) }
+	h, w := opt.Val(have.Properties), want.Properties
+	sameRef := func(a, b *armnetwork.SubResource) bool { return idOf(opt.Val(a).ID).is(opt.Val(b).ID) }
 	return is(h.Protocol, *w.Protocol) && is(h.LoadDistribution, *w.LoadDistribution) &&
-		deref(h.FrontendPort) == *w.FrontendPort && deref(h.BackendPort) == *w.BackendPort &&
-		deref(h.EnableFloatingIP) == *w.EnableFloatingIP && deref(h.DisableOutboundSnat) == *w.DisableOutboundSnat &&
-		deref(h.IdleTimeoutInMinutes) == *w.IdleTimeoutInMinutes && (w.EnableTCPReset == nil || deref(h.EnableTCPReset) == *w.EnableTCPReset) &&
+		opt.Val(h.FrontendPort) == *w.FrontendPort && opt.Val(h.BackendPort) == *w.BackendPort &&
+		opt.Val(h.EnableFloatingIP) == *w.EnableFloatingIP && opt.Val(h.DisableOutboundSnat) == *w.DisableOutboundSnat &&
+		opt.Val(h.IdleTimeoutInMinutes) == *w.IdleTimeoutInMinutes && (w.EnableTCPReset == nil || opt.Val(h.EnableTCPReset) == *w.EnableTCPReset) &&
 		sameRef(h.FrontendIPConfiguration, w.FrontendIPConfiguration) && sameRef(h.BackendAddressPool, w.BackendAddressPool) && sameRef(h.Probe, w.Probe)
 }
 
 func sameProbe(have, want *armnetwork.Probe) bool {
-	h, w := deref(have.Properties), want.Properties
-	return is(h.Protocol, *w.Protocol) && deref(h.Port) == *w.Port && deref(h.RequestPath) == deref(w.RequestPath) &&
-		deref(h.IntervalInSeconds) == *w.IntervalInSeconds && deref(h.ProbeThreshold) == *w.ProbeThreshold
+	h, w := opt.Val(have.Properties), want.Properties
+	return is(h.Protocol, *w.Protocol) && opt.Val(h.Port) == *w.Port && opt.Val(h.RequestPath) == opt.Val(w.RequestPath) &&
+		opt.Val(h.IntervalInSeconds) == *w.IntervalInSeconds && opt.Val(h.ProbeThreshold) == *w.ProbeThreshold
 }
 
 // collides reports whether two rules want the same traffic.
 func collides(a, b *armnetwork.LoadBalancingRule) bool {
-	x, y := deref(a.Properties), deref(b.Properties)
+	x, y := opt.Val(a.Properties), opt.Val(b.Properties)
 	takesAll := func(p armnetwork.LoadBalancingRulePropertiesFormat) bool {
 		return is(p.Protocol, armnetwork.TransportProtocolAll)
 	}
-	samePort := deref(x.FrontendPort) == deref(y.FrontendPort) || deref(x.FrontendPort) == 0 || deref(y.FrontendPort) == 0
-	return idOf(deref(x.FrontendIPConfiguration).ID).is(deref(y.FrontendIPConfiguration).ID) &&
-		samePort && (is(x.Protocol, deref(y.Protocol)) || takesAll(x) || takesAll(y))
+	samePort := opt.Val(x.FrontendPort) == opt.Val(y.FrontendPort) || opt.Val(x.FrontendPort) == 0 || opt.Val(y.FrontendPort) == 0
+	return idOf(opt.Val(x.FrontendIPConfiguration).ID).is(opt.Val(y.FrontendIPConfiguration).ID) &&
+		samePort && (is(x.Protocol, opt.Val(y.Protocol)) || takesAll(x) || takesAll(y))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -31,14 +32,14 @@ type revision struct {
 }
 
 func (r *revision) note(verb, kind string, name *string) {
-	r.details = append(r.details, verb+" "+kind+" "+deref(name))
+	r.details = append(r.details, verb+" "+kind+" "+opt.Val(name))
 }
 
 // revise compares, and leaves have and its children as they are. Every child
 // that is not the Service's passes into the result untouched.
 func (s share) revise(have *armnetwork.LoadBalancer) (revision, error) {
 	b, parts := balancer{found: have}, balancer{found: have}.parts()
-	r := revision{next: new(deref(have))}
+	r := revision{next: new(opt.Val(have))}
 	r.next.Properties = &parts
 	if err := s.reviseFrontends(&r, b); err != nil {
 		return revision{}, err
@@ -79,7 +80,7 @@ func (s share) reviseFrontends(r *revision, b balancer) error {
 	}
 	kept := explicit(b.parts().FrontendIPConfigurations)
 	for _, f := range b.frontendsOf(s.spec.names) {
-		madeForAService := s.spec.owns(f.Name) || servicePrefix.MatchString(deref(f.Name))
+		madeForAService := s.spec.owns(f.Name) || servicePrefix.MatchString(opt.Val(f.Name))
 		if madeForAService && !slices.Contains(r.frontends, f) && !b.servesOthers(f, s.spec.names) {
 			kept, r.dropsFrontend = explicit(slicesx.Without(kept, []*frontend{f})), true
 			r.note("remove", "frontend", f.Name)
@@ -116,7 +117,7 @@ func (s share) reviseRules(r *revision, wanted []*armnetwork.LoadBalancingRule) 
 		switch {
 		case !s.spec.owns(have.Name):
 			if rival, taken := slicesx.First(wanted, func(want *armnetwork.LoadBalancingRule) bool { return collides(have, want) }); taken {
-				return fmt.Errorf("port %d of the shared address is in use by the rule %s", *rival.Properties.FrontendPort, deref(have.Name))
+				return fmt.Errorf("port %d of the shared address is in use by the rule %s", *rival.Properties.FrontendPort, opt.Val(have.Name))
 			}
 			rules = append(rules, have)
 		case !isWanted:
@@ -140,7 +141,7 @@ func (s share) reviseRules(r *revision, wanted []*armnetwork.LoadBalancingRule) 
 // reviseProbes follows reviseRules: a probe stays while any rule uses it.
 func (s share) reviseProbes(r *revision, before balancer, wanted []*armnetwork.Probe) {
 	usedBy := func(rules []*armnetwork.LoadBalancingRule, p *armnetwork.Probe) bool {
-		return slices.ContainsFunc(rules, func(rule *armnetwork.LoadBalancingRule) bool { return refersTo(deref(rule.Properties).Probe, p.Name) })
+		return slices.ContainsFunc(rules, func(rule *armnetwork.LoadBalancingRule) bool { return refersTo(opt.Val(rule.Properties).Probe, p.Name) })
 	}
 	probes := []*armnetwork.Probe{}
 	for _, have := range before.parts().Probes {
@@ -172,7 +173,7 @@ func (s share) spent(r revision, internal bool) bool {
 		return !is(pool.Name, poolName(s.cluster, ipv4)) && !is(pool.Name, poolName(s.cluster, ipv6))
 	}
 	foreignProbe := func(p *armnetwork.Probe) bool {
-		return !is(p.Name, sharedProbeName) && !servicePrefix.MatchString(deref(p.Name))
+		return !is(p.Name, sharedProbeName) && !servicePrefix.MatchString(opt.Val(p.Name))
 	}
 	return len(r.details) > 0 && len(parts.FrontendIPConfigurations) == 0 && !s.cfg.preconfigured(internal) &&
 		!slices.ContainsFunc(parts.BackendAddressPools, foreign) && !slices.ContainsFunc(parts.Probes, foreignProbe)

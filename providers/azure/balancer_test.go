@@ -14,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/fakecluster"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
@@ -28,7 +29,7 @@ func (r *rig) forwarding(name string) (rules []string) {
 		text := fmt.Sprint((*rule.Name)[33:], " ", *p.Protocol, " ", *p.FrontendPort, ">", *p.BackendPort)
 		for _, probe := range parts.Probes {
 			if q := probe.Properties; refersTo(p.Probe, probe.Name) {
-				text += fmt.Sprintf(" probe %s:%d%s %dx%ds", *q.Protocol, *q.Port, deref(q.RequestPath), *q.ProbeThreshold, *q.IntervalInSeconds)
+				text += fmt.Sprintf(" probe %s:%d%s %dx%ds", *q.Protocol, *q.Port, opt.Val(q.RequestPath), *q.ProbeThreshold, *q.IntervalInSeconds)
 			}
 		}
 		rules = append(rules, text)

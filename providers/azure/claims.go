@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -50,9 +51,9 @@ func (p *planner) neighbours() sets.Set[claim] {
 				continue
 			}
 			addresses := p.addressesOf(slicesx.Where(b.parts().FrontendIPConfigurations, func(f *frontend) bool { return listensOn(r, f) }))
-			prefix := strings.ToLower(servicePrefix.FindString(deref(r.Name)))
+			prefix := strings.ToLower(servicePrefix.FindString(opt.Val(r.Name)))
 			service := services[prefix]
-			claimRule(claims, deref(r.Properties), addresses, prefix != "" && service == nil)
+			claimRule(claims, opt.Val(r.Properties), addresses, prefix != "" && service == nil)
 			if service != nil {
 				claimService(claims, parseSpec(p.cfg, service, !b.internal), append(addresses, statusAddresses(service)...))
 			}
@@ -62,15 +63,15 @@ func (p *planner) neighbours() sets.Set[claim] {
 }
 
 func claimRule(claims sets.Set[claim], r armnetwork.LoadBalancingRulePropertiesFormat, addresses []netip.Addr, mayDeny bool) {
-	protocol := armnetwork.SecurityRuleProtocol(deref(r.Protocol))
+	protocol := armnetwork.SecurityRuleProtocol(opt.Val(r.Protocol))
 	if is(r.Protocol, armnetwork.TransportProtocolAll) {
 		protocol = armnetwork.SecurityRuleProtocolAsterisk
 	}
 	for _, address := range addresses {
-		claims.Insert(portClaim(address, protocol, fmt.Sprint(deref(r.FrontendPort))))
+		claims.Insert(portClaim(address, protocol, fmt.Sprint(opt.Val(r.FrontendPort))))
 	}
-	if !deref(r.EnableFloatingIP) {
-		claims.Insert(portClaim(anyNode, protocol, fmt.Sprint(deref(r.BackendPort))))
+	if !opt.Val(r.EnableFloatingIP) {
+		claims.Insert(portClaim(anyNode, protocol, fmt.Sprint(opt.Val(r.BackendPort))))
 		addresses = append(slices.Clip(addresses), anyNode)
 	}
 	if mayDeny {

@@ -19,6 +19,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sharedread"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
@@ -77,7 +78,7 @@ func allPages[Page, Item any](ctx context.Context, pager *runtime.Pager[Page], i
 
 // ifUnchanged is the condition that a resource still has etag.
 func ifUnchanged(etag *string) http.Header {
-	if deref(etag) == "" {
+	if opt.Val(etag) == "" {
 		return nil
 	}
 	return http.Header{"If-Match": {*etag}}

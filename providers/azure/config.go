@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/config"
 )
 
@@ -140,7 +141,7 @@ func (c Config) Validate() error {
 	}
 	checkRates("", c.RateLimit)
 	for _, own := range c.ownRateLimits() {
-		checkRates(own.key+".", deref(own.limit))
+		checkRates(own.key+".", opt.Val(own.limit))
 	}
 	return errors.Join(errs...)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/volumes"
@@ -98,12 +100,12 @@ func (d disks) Volume(ctx context.Context, id string) (driver.Volume, error) {
 
 // translate leaves the attachments out.
 func (d disks) translate(disk *armcompute.Disk) driver.Volume {
-	p := deref(disk.Properties)
+	p := opt.Val(disk.Properties)
 	volume := driver.Volume{
-		ID:   string(d.cloud.cfg.diskHandle(idOf(disk.ID).group(), deref(disk.Name))),
-		Size: int64(deref(p.DiskSizeGB)) * driver.GiB, State: driver.VolumeChanging, Shareable: deref(p.MaxShares) > 1,
+		ID:   string(d.cloud.cfg.diskHandle(idOf(disk.ID).group(), opt.Val(disk.Name))),
+		Size: int64(opt.Val(p.DiskSizeGB)) * driver.GiB, State: driver.VolumeChanging, Shareable: opt.Val(p.MaxShares) > 1,
 	}
-	switch strings.ToLower(deref(p.ProvisioningState)) {
+	switch strings.ToLower(opt.Val(p.ProvisioningState)) {
 	case "succeeded":
 		volume.State = driver.VolumeReady
 	case "deleting":
@@ -112,11 +114,11 @@ func (d disks) translate(disk *armcompute.Disk) driver.Volume {
 		volume.State = driver.VolumeFailed
 	}
 	for _, zone := range disk.Zones {
-		volume.Zones = append(volume.Zones, zoneOf(deref(disk.Location), deref(zone), noZone))
+		volume.Zones = append(volume.Zones, zoneOf(opt.Val(disk.Location), opt.Val(zone), noZone))
 	}
 	if zoneRedundant(skuOf(disk)) {
 		for zone := range mostZones {
-			volume.Zones = append(volume.Zones, zoneOf(deref(disk.Location), fmt.Sprint(zone+1), noZone))
+			volume.Zones = append(volume.Zones, zoneOf(opt.Val(disk.Location), fmt.Sprint(zone+1), noZone))
 		}
 	}
 	if len(disk.Zones) == 0 {
@@ -125,15 +127,15 @@ func (d disks) translate(disk *armcompute.Disk) driver.Volume {
 	return volume
 }
 
-func skuOf(disk *armcompute.Disk) string { return string(deref(deref(disk.SKU).Name)) }
+func skuOf(disk *armcompute.Disk) string { return string(opt.Val(opt.Val(disk.SKU).Name)) }
 
 // holdersOf returns the keys of the machines that have the disk. Azure calls a
 // scale set's instance <set>_<number> here.
 func holdersOf(disk *armcompute.Disk) (holders []resourceID) {
 	for _, field := range append([]*string{disk.ManagedBy}, disk.ManagedByExtended...) {
-		if id, err := parseProviderID(providerIDScheme + deref(field)); err == nil {
+		if id, err := parseProviderID(providerIDScheme + opt.Val(field)); err == nil {
 			holders = append(holders, id.key())
-		} else if deref(field) != "" {
+		} else if opt.Val(field) != "" {
 			holders = append(holders, idOf(field).key())
 		}
 	}
@@ -186,7 +188,7 @@ func (d disks) DeleteVolume(ctx context.Context, volume driver.Volume) error {
 }
 
 func (d disks) ExpandVolume(ctx context.Context, volume driver.Volume, size int64) error {
-	id, update := resourceID(volume.ID), armcompute.DiskUpdate{Properties: &armcompute.DiskUpdateProperties{DiskSizeGB: new(gibibytes(size))}}
+	id, update := resourceID(volume.ID), armcompute.DiskUpdate{Properties: &armcompute.DiskUpdateProperties{DiskSizeGB: new(planning.Gibibytes(size))}}
 	return volumeError(write(ctx, nil, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientUpdateResponse], error) {
 		return d.cloud.diskAPI.BeginUpdate(ctx, id.group(), id.name(), update, nil)
 	}))

@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -51,7 +52,7 @@ func (d disks) VolumeNode(ctx context.Context, name string) (driver.VolumeNode, 
 		return driver.VolumeNode{}, err
 	}
 	d.found.Store(name, m.id)
-	node := driver.VolumeNode{ID: name, Zone: zoneOf(m.location, deref(cmp.Or(m.zones...)), noZone)}
+	node := driver.VolumeNode{ID: name, Zone: zoneOf(m.location, opt.Val(cmp.Or(m.zones...)), noZone)}
 	for lun := range int32(lunCount) {
 		if !m.usesLUN(lun) {
 			node.FreeSlots = append(node.FreeSlots, fmt.Sprint(lun))
@@ -71,7 +72,7 @@ func (d disks) machineID(ctx context.Context, name string) (resourceID, error) {
 }
 
 func (m machine) usesLUN(lun int32) bool {
-	return slices.ContainsFunc(m.storage.DataDisks, func(entry *armcompute.DataDisk) bool { return deref(entry.Lun) == lun })
+	return slices.ContainsFunc(m.storage.DataDisks, func(entry *armcompute.DataDisk) bool { return opt.Val(entry.Lun) == lun })
 }
 
 func (d disks) Attach(ctx context.Context, req driver.AttachRequest) error {
@@ -127,9 +128,9 @@ func (d disks) entryFor(ctx context.Context, req driver.AttachRequest) (*armcomp
 	caching, err := cachingOf(disk, req.Attributes)
 	entry := &armcompute.DataDisk{
 		Name: disk.Name, Lun: new(int32(lun)), Caching: &caching, ManagedDisk: &armcompute.ManagedDiskParameters{ID: disk.ID},
-		CreateOption: new(armcompute.DiskCreateOptionTypesAttach), WriteAcceleratorEnabled: optional(strings.EqualFold(tags(disk.Tags).get(acceleratorTag), "true")),
+		CreateOption: new(armcompute.DiskCreateOptionTypesAttach), WriteAcceleratorEnabled: opt.NonZero(strings.EqualFold(tags(disk.Tags).get(acceleratorTag), "true")),
 	}
-	if keySet := deref(deref(disk.Properties).Encryption).DiskEncryptionSetID; keySet != nil {
+	if keySet := opt.Val(opt.Val(disk.Properties).Encryption).DiskEncryptionSetID; keySet != nil {
 		entry.ManagedDisk.DiskEncryptionSet = &armcompute.DiskEncryptionSetParameters{ID: keySet}
 	}
 	return entry, err
@@ -148,7 +149,7 @@ func (d disks) Detach(ctx context.Context, volume driver.Volume, attachment driv
 func without(disk resourceID) edit[machine] {
 	return func(m *machine) (bool, error) {
 		entry := m.dataDisk(disk)
-		if entry == nil || deref(entry.ToBeDetached) && m.updating() {
+		if entry == nil || opt.Val(entry.ToBeDetached) && m.updating() {
 			return false, nil
 		}
 		entry.ToBeDetached = new(true)

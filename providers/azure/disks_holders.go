@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -60,12 +61,12 @@ func (d disks) readAttachment(ctx context.Context, holder, disk resourceID) (dri
 }
 
 func (m machine) bootsFrom(disk resourceID) bool {
-	return disk.is(deref(deref(m.storage.OSDisk).ManagedDisk).ID)
+	return disk.is(opt.Val(opt.Val(m.storage.OSDisk).ManagedDisk).ID)
 }
 
 // dataDisk returns nil if the machine does not list the disk.
 func (m machine) dataDisk(disk resourceID) *armcompute.DataDisk {
-	entry, _ := slicesx.First(m.storage.DataDisks, func(entry *armcompute.DataDisk) bool { return disk.is(deref(entry.ManagedDisk).ID) })
+	entry, _ := slicesx.First(m.storage.DataDisks, func(entry *armcompute.DataDisk) bool { return disk.is(opt.Val(entry.ManagedDisk).ID) })
 	return entry
 }
 
@@ -73,8 +74,8 @@ func (m machine) dataDisk(disk resourceID) *armcompute.DataDisk {
 // state, such as "failed".
 func (m machine) diskReports(disk resourceID, state string) bool {
 	view, _ := slicesx.First(m.diskViews, func(view *armcompute.DiskInstanceView) bool { return is(view.Name, disk.name()) })
-	return slices.ContainsFunc(deref(view).Statuses, func(status *armcompute.InstanceViewStatus) bool {
-		return strings.HasPrefix(strings.ToLower(deref(status.Code)), "provisioningstate/"+state)
+	return slices.ContainsFunc(opt.Val(view).Statuses, func(status *armcompute.InstanceViewStatus) bool {
+		return strings.HasPrefix(strings.ToLower(opt.Val(status.Code)), "provisioningstate/"+state)
 	})
 }
 
@@ -84,10 +85,10 @@ func (m machine) updating() bool { return strings.EqualFold(m.provisioning, "Upd
 // at work is one on its way, so that a failed change can be made again.
 func (m machine) attachment(disk resourceID) driver.Attachment {
 	entry := m.dataDisk(disk)
-	if entry == nil || m.deleting() || m.updating() && deref(entry.ToBeDetached) {
+	if entry == nil || m.deleting() || m.updating() && opt.Val(entry.ToBeDetached) {
 		return driver.Attachment{NodeID: m.nodeName, State: driver.Detaching}
 	}
-	attachment := driver.Attachment{NodeID: m.nodeName, State: driver.Attached, Device: fmt.Sprint(deref(entry.Lun))}
+	attachment := driver.Attachment{NodeID: m.nodeName, State: driver.Attached, Device: fmt.Sprint(opt.Val(entry.Lun))}
 	if m.updating() && len(m.diskViews) > 0 && !m.diskReports(disk, "succeeded") {
 		attachment.State = driver.Attaching
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -81,7 +83,7 @@ func parseDisk(req driver.VolumeRequest, cfg Config) (diskSpec, error) {
 		id: cfg.diskHandle(place.group, volumeName(req.Name, longestDiskName)),
 		disk: armcompute.Disk{
 			Location: &place.region, SKU: &armcompute.DiskSKU{Name: new(armcompute.DiskStorageAccountTypes(place.sku))},
-			Tags: diskTags(r, place.tags, req.Claim), Properties: diskProperties(r, place.sku, gibibytes(req.Size)),
+			Tags: diskTags(r, place.tags, req.Claim), Properties: diskProperties(r, place.sku, planning.Gibibytes(req.Size)),
 		},
 	}
 	caching, chosen := diskCaching.Lookup(r)
@@ -130,8 +132,8 @@ func diskProperties(r *annotation.Reader, sku string, size int32) *armcompute.Di
 		size = max(size, leastPerformancePlus)
 	}
 	p := &armcompute.DiskProperties{
-		CreationData: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionEmpty), PerformancePlus: optional(diskPlus.Get(r))},
-		DiskSizeGB:   &size, BurstingEnabled: optional(diskBursting.Get(r)), DiskAccessID: optional(diskAccess.Get(r)),
+		CreationData: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionEmpty), PerformancePlus: opt.NonZero(diskPlus.Get(r))},
+		DiskSizeGB:   &size, BurstingEnabled: opt.NonZero(diskBursting.Get(r)), DiskAccessID: opt.NonZero(diskAccess.Get(r)),
 		NetworkAccessPolicy: new(armcompute.NetworkAccessPolicy(diskExport.Get(r))),
 		PublicNetworkAccess: new(armcompute.PublicNetworkAccess(diskPublic.Get(r))),
 	}
@@ -150,8 +152,8 @@ func diskProperties(r *annotation.Reader, sku string, size int32) *armcompute.Di
 		if sku == ultraSKU {
 			iops, throughput = min(max(size, 500), 160000), max(size/256, 100)
 		}
-		p.DiskIOPSReadWrite, p.DiskMBpsReadWrite = optional(int64(diskIOPS.Or(r, iops))), optional(int64(diskThroughput.Or(r, throughput)))
-		p.CreationData.LogicalSectorSize = optional(diskSectorSize.Get(r))
+		p.DiskIOPSReadWrite, p.DiskMBpsReadWrite = opt.NonZero(int64(diskIOPS.Or(r, iops))), opt.NonZero(int64(diskThroughput.Or(r, throughput)))
+		p.CreationData.LogicalSectorSize = opt.NonZero(diskSectorSize.Get(r))
 	}
 	return p
 }
@@ -170,14 +172,14 @@ func diskTags(r *annotation.Reader, all tags, claim driver.Claim) tags {
 }
 
 func (s diskSpec) conflictWith(disk *armcompute.Disk) string {
-	keySet := func(d *armcompute.Disk) *string { return deref(deref(d.Properties).Encryption).DiskEncryptionSetID }
+	keySet := func(d *armcompute.Disk) *string { return opt.Val(opt.Val(d.Properties).Encryption).DiskEncryptionSetID }
 	switch {
 	case !strings.EqualFold(skuOf(disk), skuOf(&s.disk)):
 		return "is of type " + skuOf(disk)
-	case regionOf(deref(disk.Location)) != *s.disk.Location:
-		return "is in " + deref(disk.Location)
+	case regionOf(opt.Val(disk.Location)) != *s.disk.Location:
+		return "is in " + opt.Val(disk.Location)
 	case keySet(&s.disk) != nil && !is(keySet(disk), *keySet(&s.disk)):
-		return "has the encryption set " + cmp.Or(deref(keySet(disk)), "of the platform")
+		return "has the encryption set " + cmp.Or(opt.Val(keySet(disk)), "of the platform")
 	}
 	return ""
 }
@@ -186,7 +188,7 @@ func (s diskSpec) conflictWith(disk *armcompute.Disk) string {
 func cachingOf(disk *armcompute.Disk, attributes map[string]string) (armcompute.CachingTypes, error) {
 	r := diskParameters.Read(map[string]string{diskCaching.Name(): valueOf(attributes, diskCaching.Name())})
 	caching := armcompute.CachingTypes(diskCaching.Get(r))
-	if p := deref(disk.Properties); tunable(skuOf(disk)) || deref(p.MaxShares) > 1 || deref(p.DiskSizeGB) >= leastUncached {
+	if p := opt.Val(disk.Properties); tunable(skuOf(disk)) || opt.Val(p.MaxShares) > 1 || opt.Val(p.DiskSizeGB) >= leastUncached {
 		caching = armcompute.CachingTypesNone
 	}
 	return caching, r.Err()

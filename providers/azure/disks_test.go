@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cloudkeel/cloudkeel/internal/fakecluster"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
 	"github.com/cloudkeel/cloudkeel/internal/sim/simtest"
@@ -204,7 +205,7 @@ func TestAttachesThatWaitGoIntoOneWrite(t *testing.T) {
 		fakecluster.Eventually(t, "every attach waits", func() bool {
 			d.machines.mu.Lock()
 			defer d.machines.mu.Unlock()
-			return len(deref(d.machines.queues[resourceID(azuresim.Key(m))]).waiting) == len(created)
+			return len(opt.Val(d.machines.queues[resourceID(azuresim.Key(m))]).waiting) == len(created)
 		})
 		open()
 		r.Must(all.Wait())
@@ -295,7 +296,7 @@ func TestParametersShapeTheDisk(t *testing.T) {
 		disk := r.disk(volume.ID)
 		p := disk.Properties
 		r.Equal(fmt.Sprint(c.parameters), fmt.Sprintf("%s %d GiB, %d IOPS, %d MB/s, %s %s",
-			skuOf(disk), *p.DiskSizeGB, deref(p.DiskIOPSReadWrite), deref(p.DiskMBpsReadWrite), *r.dataDisks(m)[i].Caching, *p.NetworkAccessPolicy), c.want)
+			skuOf(disk), *p.DiskSizeGB, opt.Val(p.DiskIOPSReadWrite), opt.Val(p.DiskMBpsReadWrite), *r.dataDisks(m)[i].Caching, *p.NetworkAccessPolicy), c.want)
 	}
 	req := request10GiB("large", class{
 		"tags": "owner=${pvc.metadata.namespace}", "csi.storage.k8s.io/pvc/namespace": "shop", "writeAcceleratorEnabled": "true", "diskEncryptionSetID": azuresim.KeySet,

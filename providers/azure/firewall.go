@@ -13,6 +13,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -61,15 +63,15 @@ type securityRule struct {
 }
 
 func readSecurityRule(rule *armnetwork.SecurityRule) securityRule {
-	p := deref(rule.Properties)
+	p := opt.Val(rule.Properties)
 	list := func(one *string, many []*string) []string {
-		return slicesx.Without(slicesx.SortedSet(append(slicesx.Map(many, deref), deref(one))), []string{""})
+		return slicesx.Without(slicesx.SortedSet(append(slicesx.Map(many, opt.Val), opt.Val(one))), []string{""})
 	}
 	return securityRule{
-		name: deref(rule.Name), priority: deref(p.Priority), inbound: is(p.Direction, armnetwork.SecurityRuleDirectionInbound),
+		name: opt.Val(rule.Name), priority: opt.Val(p.Priority), inbound: is(p.Direction, armnetwork.SecurityRuleDirectionInbound),
 		destinations: list(p.DestinationAddressPrefix, p.DestinationAddressPrefixes),
 		opening: opening{
-			protocol: deref(p.Protocol), deny: is(p.Access, armnetwork.SecurityRuleAccessDeny),
+			protocol: opt.Val(p.Protocol), deny: is(p.Access, armnetwork.SecurityRuleAccessDeny),
 			sources: list(p.SourceAddressPrefix, p.SourceAddressPrefixes), ports: list(p.DestinationPortRange, p.DestinationPortRanges),
 		},
 	}
@@ -147,10 +149,10 @@ func (e firewallEdit) revise(have []*armnetwork.SecurityRule) (rules []*armnetwo
 			continue
 		}
 		rules[i] = withDestinations(rule, append(current.destinations, slicesx.Map(missing, netip.Addr.String)...))
-		details = append(details, fmt.Sprintf("%s: %s", g.describe(), summarize(slicesx.Map(g.addresses, netip.Addr.String))))
+		details = append(details, fmt.Sprintf("%s: %s", g.describe(), commas.Few(slicesx.Map(g.addresses, netip.Addr.String))))
 	}
 	for i, rule := range rules {
-		dropped := e.drops[deref(rule.Name)]
+		dropped := e.drops[opt.Val(rule.Name)]
 		if len(dropped) == 0 {
 			continue
 		}
@@ -162,7 +164,7 @@ func (e firewallEdit) revise(have []*armnetwork.SecurityRule) (rules []*armnetwo
 		if rules[i] = withDestinations(rule, left); len(left) == 0 {
 			rules[i] = nil
 		}
-		details = append(details, fmt.Sprintf("no longer %s: %s", current.describe(), summarize(dropped)))
+		details = append(details, fmt.Sprintf("no longer %s: %s", current.describe(), commas.Few(dropped)))
 	}
 	rules = slices.DeleteFunc(rules, func(rule *armnetwork.SecurityRule) bool { return rule == nil })
 	if len(e.grants) > 0 && len(details) > 0 {
@@ -175,21 +177,12 @@ func (o opening) describe() string {
 	if o.deny {
 		return "deny all"
 	}
-	return fmt.Sprintf("allow %s %s from %s", o.protocol, summarize(o.ports), summarize(o.sources))
-}
-
-// summarize keeps a long list out of an Event.
-func summarize(items []string) string {
-	const shown = 4
-	if len(items) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], " "), len(items)-shown)
-	}
-	return strings.Join(items, " ")
+	return fmt.Sprintf("allow %s %s from %s", o.protocol, commas.Few(o.ports), commas.Few(o.sources))
 }
 
 // freePriority puts the deny rules last, behind all that allow.
 func freePriority(rules []*armnetwork.SecurityRule, deny bool) (int32, error) {
-	taken := sets.New(slicesx.Map(rules, func(r *armnetwork.SecurityRule) int32 { return deref(deref(r.Properties).Priority) })...)
+	taken := sets.New(slicesx.Map(rules, func(r *armnetwork.SecurityRule) int32 { return opt.Val(opt.Val(r.Properties).Priority) })...)
 	for step := range int32(lastPriority - firstPriority) {
 		priority := firstPriority + step
 		if deny {

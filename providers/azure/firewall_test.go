@@ -62,11 +62,12 @@ func TestEachWayOfNamingSourcesGivesItsRules(t *testing.T) {
 		{func(s *v1.Service) {
 			annotate("allowed-ip-ranges=10.0.0.0/8")(s)
 			s.Annotations[v1.AnnotationLoadBalancerSourceRangesKey] = "192.0.2.0/24"
-		}, []string{"allow Tcp 80 from 10.0.0.0/8 192.0.2.0/24"}},
+		}, []string{"allow Tcp 80 from 10.0.0.0/8, 192.0.2.0/24"}},
 		{sim.From(everyone, "10.0.0.0/8"), []string{"allow Tcp 80 from 0.0.0.0/0"}},
 		{sim.From("2001:db8::/32"), nil},
 		{annotate("allowed-ip-ranges=10.0.0.1/8,192.0.2.0/24"), []string{"allow Tcp 80 from 192.0.2.0/24", "deny all"}},
 		{annotate("allowed-ip-ranges=nonsense"), []string{"deny all"}},
+		{annotate("allowed-ip-ranges=,"), []string{"deny all"}},
 		{annotate(denyOthers), []string{"allow Tcp 80 from Internet"}},
 		{annotate("disable-load-balancer-nsg-rule=TRUE"), nil},
 		{sim.UDP, []string{"allow Udp 80 from Internet"}},
@@ -75,6 +76,8 @@ func TestEachWayOfNamingSourcesGivesItsRules(t *testing.T) {
 		r.expectRules(slicesx.Map(c.want, func(rule string) string { return rule + " to " + azuresim.UserIPAddress })...)
 	}
 	simtest.Mentions(t, r.Cluster.AwaitEvent("LoadBalancerWarning"), `"10.0.0.1/8" is not a network`)
+	_, err := r.TryEnsure(service, annotate("allowed-service-tags=,"))
+	simtest.Fails(t, err, "it lists no tag")
 }
 
 func TestTwoServicesOnOnePublicIPKeepBothPortsOpen(t *testing.T) {
@@ -84,9 +87,9 @@ func TestTwoServicesOnOnePublicIPKeepBothPortsOpen(t *testing.T) {
 	r.Restart()
 	r.Settled(web)
 	r.Settled(tls)
-	r.expectRules("allow Tcp 80 81 from Internet to "+address(web), "allow Tcp 443 from Internet to "+address(web))
+	r.expectRules("allow Tcp 80, 81 from Internet to "+address(web), "allow Tcp 443 from Internet to "+address(web))
 	r.Delete(tls)
-	r.expectRules("allow Tcp 80 81 from Internet to " + address(web))
+	r.expectRules("allow Tcp 80, 81 from Internet to " + address(web))
 }
 
 func TestASharedAddressStaysDeniedJustWhileAServiceAsksForThat(t *testing.T) {

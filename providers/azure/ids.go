@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -23,7 +24,7 @@ const (
 	namePart         = 8
 )
 
-func idOf(field *string) resourceID { return resourceID(deref(field)) }
+func idOf(field *string) resourceID { return resourceID(opt.Val(field)) }
 
 // networkID names a network resource of the cluster's subscription.
 func (c Config) networkID(group, kind, name string) resourceID {

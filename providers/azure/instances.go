@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -38,7 +39,7 @@ func (c *cloud) groupOf(ref driver.Ref) string {
 	if id, err := parseProviderID(ref.ProviderID); err == nil {
 		return strings.ToLower(id.group())
 	}
-	return strings.ToLower(cmp.Or(deref(ref.Node).Labels[groupLabel], c.cfg.ResourceGroup))
+	return strings.ToLower(cmp.Or(opt.Val(ref.Node).Labels[groupLabel], c.cfg.ResourceGroup))
 }
 
 // Scope implements driver.Scoper.
@@ -140,7 +141,7 @@ func (c *cloud) machineByName(ctx context.Context, group, name string) (machine,
 }
 
 func flexible(set *armcompute.VirtualMachineScaleSet) bool {
-	return is(deref(set.Properties).OrchestrationMode, armcompute.OrchestrationModeFlexible)
+	return is(opt.Val(set.Properties).OrchestrationMode, armcompute.OrchestrationModeFlexible)
 }
 
 // inUniformSets reads the instance whose number the name ends in.
@@ -151,11 +152,11 @@ func (c *cloud) inUniformSets(ctx context.Context, scaleSets []*armcompute.Virtu
 		return machine{}, driver.ErrNotFound
 	}
 	for _, set := range scaleSets {
-		prefix := cmp.Or(deref(deref(deref(set.Properties).VirtualMachineProfile).OSProfile).ComputerNamePrefix, set.Name)
+		prefix := cmp.Or(opt.Val(opt.Val(opt.Val(set.Properties).VirtualMachineProfile).OSProfile).ComputerNamePrefix, set.Name)
 		if flexible(set) || !is(prefix, name[:cut]) {
 			continue
 		}
-		m, err := c.readSetVM(ctx, idOf(set.ID).group(), deref(set.Name), strconv.FormatUint(index, 10))
+		m, err := c.readSetVM(ctx, idOf(set.ID).group(), opt.Val(set.Name), strconv.FormatUint(index, 10))
 		if err == nil && m.nodeName == name || err != nil && !errors.Is(err, driver.ErrNotFound) {
 			return m, err
 		}
@@ -195,7 +196,7 @@ func (c *cloud) withAddresses(ctx context.Context, m machine) (driver.Instance, 
 		if err != nil && !absent(err) { // a deallocated instance gives its address back
 			return driver.Instance{}, fmt.Errorf("reading the machine's public address: %w", err)
 		}
-		publicIPs[id] = deref(deref(public.Properties).IPAddress)
+		publicIPs[id] = opt.Val(opt.Val(public.Properties).IPAddress)
 	}
 	return m.instance(nic, publicIPs), nil
 }

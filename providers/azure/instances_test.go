@@ -57,7 +57,7 @@ func TestEachKindOfMachineIsTheSameByNameByIDAndInAListing(t *testing.T) {
 func TestAnInstanceIDMayRepeatItsSetsName(t *testing.T) {
 	r := newCluster(t)
 	id := computePath + "virtualMachineScaleSets/pool/virtualMachines/pool_46"
-	metadata := r.metadata(fakecluster.Node("any", id))
+	metadata := r.Metadata(fakecluster.Node("any", id))
 	r.Equal("provider ID and zone", []string{metadata.ProviderID, metadata.Zone}, []string{id, "eastus-2"})
 }
 
@@ -68,7 +68,7 @@ func TestAStatusPassOverFiveThousandNodesTakesElevenListings(t *testing.T) {
 	}
 	calls := r.Calls(func() {
 		for _, node := range r.Nodes {
-			r.Equal("host name", r.metadata(node).NodeAddresses[1].Address, node.Name)
+			r.Equal("host name", r.Metadata(node).NodeAddresses[1].Address, node.Name)
 		}
 	})
 	listings := slicesx.Where(calls, func(call sim.Call) bool { return !call.Params.Has("$skiptoken") })
@@ -84,7 +84,7 @@ func TestPlainMachinesBesideScaleSetsAreListedOnceOneHasBeenSeen(t *testing.T) {
 	}
 	pass := func() {
 		for _, node := range r.Nodes {
-			r.metadata(node)
+			r.Metadata(node)
 		}
 	}
 	pass()
@@ -99,7 +99,7 @@ func TestNodesAreReadSinglyWhenASetsNICsMayNotBeListed(t *testing.T) {
 	}
 	r.Kit.Inject(sim.Always(sim.Denied, "LIST virtualmachinescalesets/networkinterfaces"))
 	for _, node := range r.Nodes {
-		r.Equal("addresses", len(r.metadata(node).NodeAddresses), 2)
+		r.Equal("addresses", len(r.Metadata(node).NodeAddresses), 2)
 	}
 	r.Equal("refused listings", len(r.Kit.Calls().Of("LIST virtualmachinescalesets/networkinterfaces")), 1)
 }
@@ -122,11 +122,11 @@ func TestAFailedPageVoidsTheListing(t *testing.T) {
 func TestOneNewInstanceAmongFiftySetsListsNoSet(t *testing.T) {
 	r := newRig(t)
 	for i := range 50 {
-		r.metadata(fakecluster.Node(r.inSet(fmt.Sprint("set", i)).NodeName, ""))
+		r.Metadata(fakecluster.Node(r.inSet(fmt.Sprint("set", i)).NodeName, ""))
 		r.Clock.Step(time.Minute)
 	}
 	node := fakecluster.Node(r.inSet("set7").NodeName, "")
-	r.Equal("calls", r.Calls(func() { r.metadata(node) }).Operations(),
+	r.Equal("calls", r.Calls(func() { r.Metadata(node) }).Operations(),
 		[]string{"GET virtualmachinescalesets/virtualmachines", "GET virtualmachinescalesets/virtualmachines/networkinterfaces"})
 }
 
@@ -145,7 +145,7 @@ func TestPowerAndProvisioningStatesDecideShutdown(t *testing.T) {
 			r.Clock.Step(time.Minute)
 			shutdown, err := r.Instances().InstanceShutdown(t.Context(), r.Nodes[i])
 			r.Must(err)
-			r.Equal(fmt.Sprint(m.NodeName, c), []bool{r.exists(r.Nodes[i]), shutdown}, []bool{c.exists, c.shutdown})
+			r.Equal(fmt.Sprint(m.NodeName, c), []bool{r.Exists(r.Nodes[i]), shutdown}, []bool{c.exists, c.shutdown})
 		}
 	}
 }
@@ -153,26 +153,26 @@ func TestPowerAndProvisioningStatesDecideShutdown(t *testing.T) {
 func TestAMachineThatTakesADeletedOnesNameExists(t *testing.T) {
 	r := newCluster(t)
 	r.server.Terminate(r.machines[1])
-	r.Equal("exists when deleted", r.exists(r.Nodes[1]), false)
+	r.Equal("exists when deleted", r.Exists(r.Nodes[1]), false)
 	r.server.Do(func(s *azuresim.State) {
 		s.Launched = 1
 		s.LaunchVM(azuresim.Group)
 	})
-	r.Equal("exists when made again", r.exists(r.Nodes[1]), true)
+	r.Equal("exists when made again", r.Exists(r.Nodes[1]), true)
 }
 
 func TestTheNodesOfADeletedScaleSetAreGone(t *testing.T) {
 	r := newCluster(t)
 	r.server.Terminate(r.machines[0])
 	r.server.Do(func(s *azuresim.State) { clear(s.Sets) })
-	r.Equal("exists", r.exists(r.Nodes[0]), false)
+	r.Equal("exists", r.Exists(r.Nodes[0]), false)
 	r.Equal("listings", len(r.Kit.Calls().Of("LIST virtualmachinescalesets/virtualmachines")), 0)
 }
 
 func TestADeletedPlainMachineIsGoneWithNoScanOfTheSets(t *testing.T) {
 	r := newCluster(t)
 	r.server.Terminate(r.machines[1])
-	r.Equal("exists", r.exists(r.Nodes[1]), false)
+	r.Equal("exists", r.Exists(r.Nodes[1]), false)
 	r.Equal("listings", slicesx.Where(r.Kit.Calls().Operations(), func(op string) bool { return strings.HasPrefix(op, "LIST") }), []string(nil))
 }
 
@@ -202,9 +202,9 @@ func TestOnlyTheMachinesOwnAbsenceIsAbsence(t *testing.T) {
 func TestAYoungNodeExistsThroughTheConfigsGracePeriod(t *testing.T) {
 	r := newCluster(t, `"nodeInstanceNotFoundGracePeriodInSeconds": 7200`)
 	r.server.Terminate(r.machines[1])
-	r.Equal("exists at one hour", r.exists(r.Nodes[1]), true)
+	r.Equal("exists at one hour", r.Exists(r.Nodes[1]), true)
 	r.Clock.Step(2 * time.Hour)
-	r.Equal("exists at three hours", r.exists(r.Nodes[1]), false)
+	r.Equal("exists at three hours", r.Exists(r.Nodes[1]), false)
 }
 
 func TestForeignNodesExistAndCostNoCall(t *testing.T) {
@@ -217,7 +217,7 @@ func TestForeignNodesExistAndCostNoCall(t *testing.T) {
 	} {
 		shutdown, err := r.Instances().InstanceShutdown(t.Context(), node)
 		r.Must(err)
-		r.Equal(node.Name, []bool{r.exists(node), shutdown, r.metadata(node).NodeAddresses != nil}, []bool{true, false, false})
+		r.Equal(node.Name, []bool{r.Exists(node), shutdown, r.Metadata(node).NodeAddresses != nil}, []bool{true, false, false})
 	}
 	r.Equal("calls", len(r.Kit.Calls()), 0)
 }
@@ -227,7 +227,7 @@ func TestALabelNamesANodesResourceGroup(t *testing.T) {
 	m := look(r, func(s *azuresim.State) drivertest.Machine { return s.LaunchVM(azuresim.OtherGroup) })
 	node := fakecluster.Node(m.NodeName, "")
 	node.Labels = map[string]string{groupLabel: azuresim.OtherGroup}
-	r.Equal("provider ID", r.metadata(node).ProviderID, m.ProviderID)
+	r.Equal("provider ID", r.Metadata(node).ProviderID, m.ProviderID)
 
 	// The other group's machines cannot vouch for this one's absence.
 	node = r.Join(m)
@@ -239,7 +239,7 @@ func TestALabelNamesANodesResourceGroup(t *testing.T) {
 
 func TestTheMachineTypeKeysLimitWhereNamesAreSought(t *testing.T) {
 	r := newCluster(t, `"vmType": "standard"`)
-	r.Equal("first call", r.Calls(func() { r.metadata(fakecluster.Node("vm-1", "")) }).Operations()[0], "GET virtualmachines")
+	r.Equal("first call", r.Calls(func() { r.Metadata(fakecluster.Node("vm-1", "")) }).Operations()[0], "GET virtualmachines")
 	r.reconfigure(`"vmType": "vmss"`, `"disableAvailabilitySetNodes": true`, `"enableVmssFlexNodes": false`)
 	_, err := r.Instances().InstanceMetadata(t.Context(), fakecluster.Node("vm-1", ""))
 	r.Equal("not found", errors.Is(err, cloudprovider.InstanceNotFound), true)
@@ -249,23 +249,23 @@ func TestTheLocalNodeIsReadFromTheMetadataServiceAlone(t *testing.T) {
 	r := newCluster(t)
 	local := look(r, func(s *azuresim.State) drivertest.Machine { return s.LaunchInSet("pool", true) })
 	r.server.RunOn(local)
-	want := r.metadata(fakecluster.Node(local.NodeName, ""))
+	want := r.Metadata(fakecluster.Node(local.NodeName, ""))
 	want.NodeAddresses[0], want.NodeAddresses[1] = want.NodeAddresses[1], want.NodeAddresses[0]
 	want.AdditionalLabels = map[string]string{subFaultDomainLabel: "4"}
 
 	r.reconfigure(`"useInstanceMetadata": true`)
 	r.Equal("calls", r.Calls(func() {
-		r.Equal("by name", r.metadata(fakecluster.Node(local.NodeName, "")), want)
-		r.Equal("by ID", r.metadata(fakecluster.Node("any", local.ProviderID)), want)
+		r.Equal("by name", r.Metadata(fakecluster.Node(local.NodeName, "")), want)
+		r.Equal("by ID", r.Metadata(fakecluster.Node("any", local.ProviderID)), want)
 		zones, _ := r.Provider.Zones()
 		zone, err := zones.GetZone(t.Context())
 		r.Must(err)
 		r.Equal("zone", zone, cloudprovider.Zone{FailureDomain: "eastus-2", Region: "eastus"})
 	}).Operations(), []string{"METADATA instance", "METADATA loadbalancer"})
-	r.Equal("first call for another Node", r.Calls(func() { r.metadata(r.Nodes[1]) }).Operations()[0], "GET virtualmachines")
+	r.Equal("first call for another Node", r.Calls(func() { r.Metadata(r.Nodes[1]) }).Operations()[0], "GET virtualmachines")
 
 	r.reconfigure(`"useManagedIdentityExtension": false`)
-	r.Equal("with no credential", r.metadata(fakecluster.Node(local.NodeName, "")), want)
+	r.Equal("with no credential", r.Metadata(fakecluster.Node(local.NodeName, "")), want)
 	_, err := r.Instances().InstanceMetadata(t.Context(), r.Nodes[1])
 	simtest.Fails(t, err, "no credential")
 }
@@ -273,7 +273,7 @@ func TestTheLocalNodeIsReadFromTheMetadataServiceAlone(t *testing.T) {
 func TestAFailingMetadataServiceIsAskedOnceAMinute(t *testing.T) {
 	r := newCluster(t, `"useInstanceMetadata": true`)
 	for _, node := range r.Nodes {
-		r.metadata(node)
+		r.Metadata(node)
 	}
 	r.Equal("calls to it", len(r.Kit.Calls().Of("METADATA instance")), 1)
 }

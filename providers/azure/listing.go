@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -63,7 +64,7 @@ func (c *cloud) ListInstances(ctx context.Context) ([]driver.Instance, error) {
 		for _, set := range scaleSets {
 			if !flexible(set) {
 				jobs = append(jobs, func(ctx context.Context) ([]driver.Instance, error) {
-					return c.listSetInstances(ctx, group, deref(set.Name))
+					return c.listSetInstances(ctx, group, opt.Val(set.Name))
 				})
 			}
 		}
@@ -147,7 +148,7 @@ func withStates(vms []*armcompute.VirtualMachine, states []machine) (machines []
 		stateOf[state.id.key()] = state
 	}
 	for _, vm := range vms {
-		m, p := machineOfVM(vm), deref(vm.Properties)
+		m, p := machineOfVM(vm), opt.Val(vm.Properties)
 		state, listed := stateOf[m.id.key()]
 		m.statuses, m.faultDomain = state.statuses, state.faultDomain
 		// A Node's zone is written once, so it must not rest on a missing field.

@@ -8,6 +8,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -72,7 +73,7 @@ func (n networkListing) join(machines []machine) ([]driver.Instance, error) {
 			return nil, err
 		}
 		for _, public := range listed {
-			publicIPs[idOf(public.ID).key()] = deref(deref(public.Properties).IPAddress)
+			publicIPs[idOf(public.ID).key()] = opt.Val(opt.Val(public.Properties).IPAddress)
 		}
 	}
 	unlisted := func(id resourceID) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -34,39 +35,39 @@ type machine struct {
 }
 
 func machineOfVM(vm *armcompute.VirtualMachine) machine {
-	p := deref(vm.Properties)
+	p := opt.Val(vm.Properties)
 	m := machine{
-		id: idOf(vm.ID), nodeName: deref(vm.Name), size: string(deref(deref(p.HardwareProfile).VMSize)),
-		location: deref(vm.Location), zones: vm.Zones, provisioning: deref(p.ProvisioningState), nic: primaryNIC(p.NetworkProfile),
-		faultDomain: deref(p.InstanceView).PlatformFaultDomain, statuses: deref(p.InstanceView).Statuses,
-		etag: vm.Etag, storage: deref(p.StorageProfile), diskViews: deref(p.InstanceView).Disks,
+		id: idOf(vm.ID), nodeName: opt.Val(vm.Name), size: string(opt.Val(opt.Val(p.HardwareProfile).VMSize)),
+		location: opt.Val(vm.Location), zones: vm.Zones, provisioning: opt.Val(p.ProvisioningState), nic: primaryNIC(p.NetworkProfile),
+		faultDomain: opt.Val(p.InstanceView).PlatformFaultDomain, statuses: opt.Val(p.InstanceView).Statuses,
+		etag: vm.Etag, storage: opt.Val(p.StorageProfile), diskViews: opt.Val(p.InstanceView).Disks,
 	}
 	if p.VirtualMachineScaleSet != nil {
-		m.nodeName = cmp.Or(deref(deref(p.OSProfile).ComputerName), m.nodeName)
+		m.nodeName = cmp.Or(opt.Val(opt.Val(p.OSProfile).ComputerName), m.nodeName)
 	}
 	m.nodeName = strings.ToLower(m.nodeName)
 	return m
 }
 
 func machineOfSetVM(vm *armcompute.VirtualMachineScaleSetVM) machine {
-	p := deref(vm.Properties)
+	p := opt.Val(vm.Properties)
 	return machine{
-		id: idOf(vm.ID), nodeName: strings.ToLower(deref(deref(p.OSProfile).ComputerName)), size: deref(deref(vm.SKU).Name),
-		location: deref(vm.Location), zones: vm.Zones, provisioning: deref(p.ProvisioningState), nic: primaryNIC(p.NetworkProfile),
-		faultDomain: deref(p.InstanceView).PlatformFaultDomain, statuses: deref(p.InstanceView).Statuses,
-		etag: vm.Etag, storage: deref(p.StorageProfile), diskViews: deref(p.InstanceView).Disks,
+		id: idOf(vm.ID), nodeName: strings.ToLower(opt.Val(opt.Val(p.OSProfile).ComputerName)), size: opt.Val(opt.Val(vm.SKU).Name),
+		location: opt.Val(vm.Location), zones: vm.Zones, provisioning: opt.Val(p.ProvisioningState), nic: primaryNIC(p.NetworkProfile),
+		faultDomain: opt.Val(p.InstanceView).PlatformFaultDomain, statuses: opt.Val(p.InstanceView).Statuses,
+		etag: vm.Etag, storage: opt.Val(p.StorageProfile), diskViews: opt.Val(p.InstanceView).Disks,
 	}
 }
 
 func primaryNIC(profile *armcompute.NetworkProfile) resourceID {
-	return idOf(deref(primaryOf(deref(profile).NetworkInterfaces, func(nic *armcompute.NetworkInterfaceReference) *bool {
-		return deref(nic.Properties).Primary
+	return idOf(opt.Val(primaryOf(opt.Val(profile).NetworkInterfaces, func(nic *armcompute.NetworkInterfaceReference) *bool {
+		return opt.Val(nic.Properties).Primary
 	})).ID)
 }
 
 // primaryOf returns the item that is marked as primary, or else the first.
 func primaryOf[T any](items []*T, marked func(*T) *bool) *T {
-	if item, found := slicesx.First(items, func(item *T) bool { return deref(marked(item)) }); found {
+	if item, found := slicesx.First(items, func(item *T) bool { return opt.Val(marked(item)) }); found {
 		return item
 	}
 	return cmp.Or(items...)
@@ -75,17 +76,17 @@ func primaryOf[T any](items []*T, marked func(*T) *bool) *T {
 // ipConfiguration returns the node's own address of a family, or nil. A NIC's
 // further addresses are its pods'.
 func ipConfiguration(nic *armnetwork.Interface, f family) *armnetwork.InterfaceIPConfigurationPropertiesFormat {
-	ofFamily := slicesx.Where(deref(nic.Properties).IPConfigurations, func(c *armnetwork.InterfaceIPConfiguration) bool {
+	ofFamily := slicesx.Where(opt.Val(nic.Properties).IPConfigurations, func(c *armnetwork.InterfaceIPConfiguration) bool {
 		return c.Properties != nil && familyOfVersion(c.Properties.PrivateIPAddressVersion) == f
 	})
-	return deref(primaryOf(ofFamily, func(c *armnetwork.InterfaceIPConfiguration) *bool { return c.Properties.Primary })).Properties
+	return opt.Val(primaryOf(ofFamily, func(c *armnetwork.InterfaceIPConfiguration) *bool { return c.Properties.Primary })).Properties
 }
 
 // publicIPsOf returns the public addresses that the node's own ones refer to.
 func publicIPsOf(nic *armnetwork.Interface) []resourceID {
 	var ids []resourceID
 	for _, f := range bothFamilies {
-		if public := deref(ipConfiguration(nic, f)).PublicIPAddress; public != nil {
+		if public := opt.Val(ipConfiguration(nic, f)).PublicIPAddress; public != nil {
 			ids = append(ids, idOf(public.ID).key())
 		}
 	}
@@ -96,7 +97,7 @@ func (m machine) deleting() bool { return strings.EqualFold(m.provisioning, "Del
 
 func (m machine) state() driver.State {
 	for _, status := range m.statuses {
-		power, isPower := strings.CutPrefix(strings.ToLower(deref(status.Code)), "powerstate/")
+		power, isPower := strings.CutPrefix(strings.ToLower(opt.Val(status.Code)), "powerstate/")
 		switch {
 		case !isPower:
 		case power == "running":
@@ -115,24 +116,24 @@ func (m machine) instance(nic *armnetwork.Interface, publicIPs map[resourceID]st
 	instance := driver.Instance{
 		ProviderID: m.id.providerID(), NodeName: m.nodeName, Aliases: []string{alias(m.id.group(), m.nodeName)},
 		State: m.state(), Type: m.size, Region: regionOf(m.location),
-		Zone: zoneOf(m.location, deref(cmp.Or(m.zones...)), fmt.Sprint(deref(m.faultDomain))),
+		Zone: zoneOf(m.location, opt.Val(cmp.Or(m.zones...)), fmt.Sprint(opt.Val(m.faultDomain))),
 	}
 	if nic == nil {
 		return instance
 	}
-	instance.Interfaces = []driver.Interface{{ID: string(m.nic.key()), Forwards: deref(deref(nic.Properties).EnableIPForwarding)}}
+	instance.Interfaces = []driver.Interface{{ID: string(m.nic.key()), Forwards: opt.Val(opt.Val(nic.Properties).EnableIPForwarding)}}
 	add := func(kind v1.NodeAddressType, address string) {
 		if address != "" {
 			instance.Addresses = append(instance.Addresses, v1.NodeAddress{Type: kind, Address: address})
 		}
 	}
 	for _, f := range bothFamilies {
-		own := deref(ipConfiguration(nic, f))
-		add(v1.NodeInternalIP, deref(own.PrivateIPAddress))
+		own := opt.Val(ipConfiguration(nic, f))
+		add(v1.NodeInternalIP, opt.Val(own.PrivateIPAddress))
 		if f == ipv4 {
 			add(v1.NodeHostName, m.nodeName)
 		}
-		add(v1.NodeExternalIP, publicIPs[idOf(deref(own.PublicIPAddress).ID).key()])
+		add(v1.NodeExternalIP, publicIPs[idOf(opt.Val(own.PublicIPAddress).ID).key()])
 	}
 	return instance
 }

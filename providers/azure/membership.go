@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -77,19 +78,19 @@ func (m membership) ofNIC(nic *armnetwork.Interface) (changed bool, err error) {
 }
 
 func (m membership) ofSetVM(vm *armcompute.VirtualMachineScaleSetVM) (bool, error) {
-	return m.ofProfile(deref(deref(vm.Properties).NetworkProfileConfiguration).NetworkInterfaceConfigurations)
+	return m.ofProfile(opt.Val(opt.Val(vm.Properties).NetworkProfileConfiguration).NetworkInterfaceConfigurations)
 }
 
 // ofSetModel decides where the set's future instances start.
 func (m membership) ofSetModel(set *armcompute.VirtualMachineScaleSet) (bool, error) {
-	if is(deref(set.Properties).ProvisioningState, "Deleting") {
+	if is(opt.Val(set.Properties).ProvisioningState, "Deleting") {
 		return false, nil
 	}
 	return m.ofProfile(modelNICs(set))
 }
 
 func modelNICs(set *armcompute.VirtualMachineScaleSet) []*armcompute.VirtualMachineScaleSetNetworkConfiguration {
-	return deref(deref(deref(set.Properties).VirtualMachineProfile).NetworkProfile).NetworkInterfaceConfigurations
+	return opt.Val(opt.Val(opt.Val(set.Properties).VirtualMachineProfile).NetworkProfile).NetworkInterfaceConfigurations
 }
 
 type setIPConfiguration = armcompute.VirtualMachineScaleSetIPConfiguration
@@ -101,18 +102,18 @@ func (m membership) ofProfile(nics []*armcompute.VirtualMachineScaleSetNetworkCo
 	}
 	if m.join && len(nics) > 0 {
 		nic := primaryOf(nics, func(nic *armcompute.VirtualMachineScaleSetNetworkConfiguration) *bool {
-			return deref(nic.Properties).Primary
+			return opt.Val(nic.Properties).Primary
 		})
-		ofFamily := slicesx.Where(deref(nic.Properties).IPConfigurations, func(c *setIPConfiguration) bool {
-			return familyOfVersion(deref(c.Properties).PrivateIPAddressVersion) == m.family
+		ofFamily := slicesx.Where(opt.Val(nic.Properties).IPConfigurations, func(c *setIPConfiguration) bool {
+			return familyOfVersion(opt.Val(c.Properties).PrivateIPAddressVersion) == m.family
 		})
 		if len(ofFamily) == 0 {
 			return false, m.lacksFamily()
 		}
-		return edit(primaryOf(ofFamily, func(c *setIPConfiguration) *bool { return deref(c.Properties).Primary }))
+		return edit(primaryOf(ofFamily, func(c *setIPConfiguration) *bool { return opt.Val(c.Properties).Primary }))
 	}
 	for _, nic := range nics {
-		for _, c := range deref(nic.Properties).IPConfigurations {
+		for _, c := range opt.Val(nic.Properties).IPConfigurations {
 			left, _ := edit(c) // only joining can fail
 			changed = changed || left
 		}
@@ -123,8 +124,8 @@ func (m membership) ofProfile(nics []*armcompute.VirtualMachineScaleSetNetworkCo
 // modelNames reports whether a set's model names the pool. It changes nothing.
 func modelNames(set *armcompute.VirtualMachineScaleSet, pool resourceID) bool {
 	for _, nic := range modelNICs(set) {
-		for _, c := range deref(nic.Properties).IPConfigurations {
-			if slices.ContainsFunc(deref(c.Properties).LoadBalancerBackendAddressPools, func(p *armcompute.SubResource) bool { return pool.is(p.ID) }) {
+		for _, c := range opt.Val(nic.Properties).IPConfigurations {
+			if slices.ContainsFunc(opt.Val(c.Properties).LoadBalancerBackendAddressPools, func(p *armcompute.SubResource) bool { return pool.is(p.ID) }) {
 				return true
 			}
 		}

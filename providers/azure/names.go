@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 )
 
 const (
@@ -26,7 +28,7 @@ type names struct {
 var servicePrefix = regexp.MustCompile(`(?i)^a[0-9a-f]{31}`)
 
 func (n names) owns(name *string) bool {
-	return strings.HasPrefix(strings.ToLower(deref(name)), n.prefix)
+	return strings.HasPrefix(strings.ToLower(opt.Val(name)), n.prefix)
 }
 
 func (n names) suffix(f family) string {

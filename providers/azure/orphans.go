@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/internal/standin"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -70,19 +71,21 @@ func (s survey) prefixes() []string {
 			slicesx.Map(b.parts().LoadBalancingRules, func(r *armnetwork.LoadBalancingRule) *string { return r.Name }),
 			slicesx.Map(b.parts().Probes, func(p *armnetwork.Probe) *string { return p.Name }))
 	}
-	prefixes := slicesx.Map(all, func(name *string) string { return strings.ToLower(servicePrefix.FindString(deref(name))) })
+	prefixes := slicesx.Map(all, func(name *string) string { return strings.ToLower(servicePrefix.FindString(opt.Val(name))) })
 	return slicesx.Where(slicesx.SortedSet(prefixes), standin.IsBalancerName)
 }
 
 // shareFootprint takes the mark from the rules' pool, which has the cluster's name.
 func (s survey) shareFootprint(n names) (_ driver.Footprint, ours bool) {
 	f := driver.Footprint{Name: n.prefix, ClaimedBy: func(service *v1.Service) bool { return standin.Owns(service, n.prefix) }}
-	add := func(kind string, name *string) { f.Parts = append(f.Parts, driver.Part{Kind: kind, Name: deref(name)}) }
+	add := func(kind string, name *string) {
+		f.Parts = append(f.Parts, driver.Part{Kind: kind, Name: opt.Val(name)})
+	}
 	var ips []resourceID
 	var pools []*armnetwork.BackendAddressPool
 	for _, b := range []balancer{s.public, s.private} {
 		for _, front := range b.frontendsOf(n) {
-			ip, alone := s.listedIP(publicIPOf(front)), !b.servesOthers(front, n) && servicePrefix.MatchString(deref(front.Name))
+			ip, alone := s.listedIP(publicIPOf(front)), !b.servesOthers(front, n) && servicePrefix.MatchString(opt.Val(front.Name))
 			if alone {
 				add("frontend", front.Name)
 			}
@@ -96,7 +99,7 @@ func (s survey) shareFootprint(n names) (_ driver.Footprint, ours bool) {
 		}
 		for _, r := range b.rulesOf(n) {
 			pool, found := slicesx.First(s.poolsIn(b), func(pool *armnetwork.BackendAddressPool) bool {
-				return refersTo(deref(r.Properties).BackendAddressPool, pool.Name)
+				return refersTo(opt.Val(r.Properties).BackendAddressPool, pool.Name)
 			})
 			if !found {
 				return f, false
@@ -144,8 +147,8 @@ func (s survey) vouch(f *driver.Footprint, pools []*armnetwork.BackendAddressPoo
 	nics, addresses := sets.New[resourceID](), sets.New[string]()
 	for _, pool := range pools {
 		nics = nics.Union(nicsIn(pool))
-		for _, entry := range deref(pool.Properties).LoadBalancerBackendAddresses {
-			if address := addressOf(deref(deref(entry.Properties).IPAddress)); address.IsValid() {
+		for _, entry := range opt.Val(pool.Properties).LoadBalancerBackendAddresses {
+			if address := addressOf(opt.Val(opt.Val(entry.Properties).IPAddress)); address.IsValid() {
 				addresses.Insert(address.String())
 			}
 		}
@@ -167,7 +170,7 @@ func (c *cloud) machinesOf(ctx context.Context, nics []resourceID) (providerIDs 
 			if err != nil {
 				return nil, err
 			}
-			machine = idOf(deref(deref(deref(nic).Properties).VirtualMachine).ID)
+			machine = idOf(opt.Val(opt.Val(opt.Val(nic).Properties).VirtualMachine).ID)
 		}
 		if machine != "" {
 			providerIDs = append(providerIDs, machine.providerID())

@@ -39,7 +39,7 @@ func (s survey) planSweep(ctx context.Context, prefix string, ips []resourceID, 
 	}
 	p.previous = p.spec
 	err := p.planRemoval(ctx)
-	return p.plan, err
+	return p.plan.Plan, err
 }
 
 // departedUser returns a Service that the public IP names and that is gone, unless

@@ -12,6 +12,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -28,12 +30,12 @@ type planner struct {
 	// backends finds the instances of the Nodes that belong in the pools.
 	backends func() ([]driver.Backend, error)
 
-	plan driver.Plan
+	plan planning.Draft
 }
 
 // PlanLoadBalancer implements driver.LoadBalancerPlanner.
 func (c *cloud) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerRequest) (driver.Plan, error) {
-	p := &planner{cloud: c, req: req, plan: driver.Plan{AddsOnly: true}}
+	p := &planner{cloud: c, req: req, plan: planning.Draft{Plan: driver.Plan{AddsOnly: true}}}
 	p.backends = sync.OnceValues(func() ([]driver.Backend, error) { return req.Backends(ctx, slicesx.Where(req.Nodes, c.belongsInPools)) })
 	if err := p.readBalancers(ctx); err != nil {
 		return driver.Plan{}, err
@@ -49,7 +51,7 @@ func (c *cloud) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerReq
 	if err := steps[req.Intent](ctx); err != nil {
 		return driver.Plan{}, err
 	}
-	return p.plan, nil
+	return p.plan.Plan, nil
 }
 
 func (p *planner) readBalancers(ctx context.Context) (err error) {
@@ -64,12 +66,6 @@ func (p *planner) readBalancers(ctx context.Context) (err error) {
 	return nil
 }
 
-func (p *planner) add(changes ...driver.Change) { p.plan.Changes = append(p.plan.Changes, changes...) }
-
-func (p *planner) warn(format string, args ...any) {
-	p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf(format, args...))
-}
-
 // planEnsure puts what the security rules close before the load balancer, so
 // that no frontend of a known address is ever reachable without it.
 func (p *planner) planEnsure(ctx context.Context) error {
@@ -81,7 +77,7 @@ func (p *planner) planEnsure(ctx context.Context) error {
 	if p.spec.internal {
 		home, other = other, home
 	}
-	if home.found != nil && !is(deref(home.found.SKU).Name, armnetwork.LoadBalancerSKUNameStandard) {
+	if home.found != nil && !is(opt.Val(home.found.SKU).Name, armnetwork.LoadBalancerSKUNameStandard) {
 		return fmt.Errorf("the load balancer %s is not of the Standard SKU, which alone is supported; upgrade it first", home.id.name())
 	}
 	if err := p.readPublicIPs(ctx); err != nil {
@@ -111,12 +107,12 @@ func (p *planner) planEnsure(ctx context.Context) error {
 		return err
 	}
 	p.planRevision(home, wishes, arrival)
-	p.add(later.opening...)
+	p.plan.Add(later.opening...)
 	departure, err := p.planDeparture(ctx, other)
 	if err != nil {
 		return err
 	}
-	p.add(later.lifting...)
+	p.plan.Add(later.lifting...)
 	p.planRelease(wishes, arrival, departure)
 	return nil
 }
@@ -152,7 +148,7 @@ func (p *planner) planBackends(ctx context.Context) error {
 	}
 	p.spec = sound
 	later, err := p.planFirewall(ctx, nil)
-	p.add(slices.Concat(later.opening, later.lifting)...)
+	p.plan.Add(slices.Concat(later.opening, later.lifting)...)
 	return err
 }
 
@@ -179,7 +175,7 @@ func (p *planner) planRemoval(ctx context.Context) error {
 		}
 		departures = append(departures, departure)
 	}
-	p.add(later.lifting...)
+	p.plan.Add(later.lifting...)
 	p.planRelease(nil, departures...)
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -52,13 +54,13 @@ func (p *planner) nodeAddresses(ctx context.Context, families ...family) ([]node
 // planAddressMembers makes a pool's addresses those of members, and of any
 // Nodes named in spared.
 func (p *planner) planAddressMembers(found *armnetwork.BackendAddressPool, members []nodeAddress, spared sets.Set[string]) {
-	_, details := reviseEntries(deref(found.Properties).LoadBalancerBackendAddresses, members, spared)
+	_, details := reviseEntries(opt.Val(found.Properties).LoadBalancerBackendAddresses, members, spared)
 	if len(details) == 0 {
 		return
 	}
 	id := idOf(found.ID)
-	p.add(driver.Change{
-		Verb: driver.Update, Kind: poolKind, Name: id.parent().name() + "/" + id.name(), Detail: summarize(details), Disruptive: !p.cfg.poolsHoldIPs(),
+	p.plan.Add(driver.Change{
+		Verb: driver.Update, Kind: poolKind, Name: id.parent().name() + "/" + id.name(), Detail: commas.Few(details), Disruptive: !p.cfg.poolsHoldIPs(),
 		Apply: func(ctx context.Context) error {
 			return p.pools.apply(ctx, id, func(pool *armnetwork.BackendAddressPool) (bool, error) {
 				if pool.ID == nil {
@@ -89,9 +91,9 @@ func reviseEntries(have []*poolEntry, members []nodeAddress, spared sets.Set[str
 	missing := sets.New(slicesx.Map(members, func(m nodeAddress) netip.Addr { return m.address })...)
 	entries = []*poolEntry{}
 	for _, entry := range have {
-		switch address := addressOf(deref(deref(entry.Properties).IPAddress)); {
+		switch address := addressOf(opt.Val(opt.Val(entry.Properties).IPAddress)); {
 		case !address.IsValid(): // it only mirrors a NIC
-		case missing.Has(address) || spared.Has(deref(entry.Name)):
+		case missing.Has(address) || spared.Has(opt.Val(entry.Name)):
 			entries = append(entries, entry)
 			missing.Delete(address)
 		default:

@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -55,9 +56,9 @@ func (c *cloud) vnetID() resourceID {
 }
 
 func inSubnet(address netip.Addr, subnet armnetwork.Subnet) bool {
-	p := deref(subnet.Properties)
+	p := opt.Val(subnet.Properties)
 	return slices.ContainsFunc(append(p.AddressPrefixes, p.AddressPrefix), func(text *string) bool {
-		prefix, err := netip.ParsePrefix(deref(text))
+		prefix, err := netip.ParsePrefix(opt.Val(text))
 		return err == nil && prefix.Contains(address)
 	})
 }
@@ -108,7 +109,7 @@ func (p *planner) planRevision(b balancer, wishes []frontendWish, planned revisi
 		p.plan.Shared = append(p.plan.Shared, string(b.id.key())) // so that it is not being taken down meanwhile
 	}
 	p.plan.AddsOnly = p.plan.AddsOnly && !planned.dropsFrontend
-	p.add(change)
+	p.plan.Add(change)
 }
 
 // planDeparture takes the Service off a load balancer, which goes with its last
@@ -129,7 +130,7 @@ func (p *planner) planDeparture(ctx context.Context, b balancer) (revision, erro
 			return r, err
 		}
 	}
-	p.add(driver.Change{Verb: driver.Delete, Kind: balancerKind, Name: b.id.name(), Disruptive: true, Apply: func(ctx context.Context) error {
+	p.plan.Add(driver.Change{Verb: driver.Delete, Kind: balancerKind, Name: b.id.name(), Disruptive: true, Apply: func(ctx context.Context) error {
 		have, err := p.balancers.read(ctx, b.id) // its ETag has moved with each member that left
 		if have == nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -85,8 +86,8 @@ func (p *planner) newFirewallPlanner(addresses []netip.Addr) *firewallPlanner {
 		}
 	}
 	for _, r := range append(p.public.rulesOf(p.spec.names), p.private.rulesOf(p.spec.names)...) {
-		if props := deref(r.Properties); !deref(props.EnableFloatingIP) {
-			f.nodePorts = append(f.nodePorts, fmt.Sprint(deref(props.BackendPort)))
+		if props := opt.Val(r.Properties); !opt.Val(props.EnableFloatingIP) {
+			f.nodePorts = append(f.nodePorts, fmt.Sprint(opt.Val(props.BackendPort)))
 		}
 	}
 	p.plan.Shared = append(p.plan.Shared, slicesx.Map(f.held.UnsortedList(), netip.Addr.String)...)
@@ -108,7 +109,7 @@ func (p *planner) formerAddresses() []netip.Addr {
 			})
 		}
 		// A Service that names another's address must not touch that one's rules.
-		holder := idOf(deref(deref(ip.Properties).IPConfiguration).ID)
+		holder := idOf(opt.Val(opt.Val(ip.Properties).IPConfiguration).ID)
 		if p.ownsIP(ip) || (named(p.spec) || named(p.previous)) && (holder == "" || holder.parent().key() == p.public.id.key()) {
 			addresses = append(addresses, addressOfPublicIP(ip))
 		}
@@ -137,7 +138,7 @@ func (f *firewallPlanner) compare(ctx context.Context, staying []netip.Addr) (la
 		}
 		return later, nil
 	}
-	rules := slicesx.Where(slicesx.Map(deref(group.Properties).SecurityRules, readSecurityRule), securityRule.managed)
+	rules := slicesx.Where(slicesx.Map(opt.Val(group.Properties).SecurityRules, readSecurityRule), securityRule.managed)
 	f.dropStale(rules, slicesx.Without(f.addressesOf(f.ownFrontends()), staying))
 	if len(f.edit.drops)+len(f.lifting.drops) > 0 {
 		f.plan.AddsOnly = false
@@ -149,7 +150,7 @@ func (f *firewallPlanner) compare(ctx context.Context, staying []netip.Addr) (la
 	if f.edit.onlyOpens() {
 		later.opening = changes
 	} else {
-		f.add(changes...)
+		f.plan.Add(changes...)
 	}
 	later.lifting, err = f.change(group, f.lifting, false, true)
 	return later, err
@@ -220,11 +221,11 @@ func (f *firewallPlanner) change(found *armnetwork.SecurityGroup, e firewallEdit
 		if group.ID == nil {
 			return nil, fmt.Errorf("%w: the security group has just been deleted", driver.ErrBusy)
 		}
-		rules, details, err := e.revise(deref(group.Properties).SecurityRules)
+		rules, details, err := e.revise(opt.Val(group.Properties).SecurityRules)
 		if err != nil {
 			return nil, err
 		}
-		group.Properties = new(deref(group.Properties))
+		group.Properties = new(opt.Val(group.Properties))
 		group.Properties.SecurityRules = rules
 		if tagged && f.cfg.applyTags(&group.Tags) {
 			details = append(details, "set tags")
@@ -236,7 +237,7 @@ func (f *firewallPlanner) change(found *armnetwork.SecurityGroup, e firewallEdit
 		return nil, err
 	}
 	return []driver.Change{{
-		Verb: driver.Update, Kind: "security group", Name: deref(found.Name), Detail: strings.Join(details, ", "), Disruptive: disruptive,
+		Verb: driver.Update, Kind: "security group", Name: opt.Val(found.Name), Detail: strings.Join(details, ", "), Disruptive: disruptive,
 		Apply: func(ctx context.Context) error {
 			return f.firewalls.apply(ctx, idOf(found.ID), func(group *armnetwork.SecurityGroup) (bool, error) {
 				details, err := revise(group)

@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	nodestate "github.com/cloudkeel/cloudkeel/internal/cluster"
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -81,7 +83,7 @@ func (p *planner) planMembers(ctx context.Context, b balancer, f family) error {
 }
 
 func nicsIn(pool *armnetwork.BackendAddressPool) sets.Set[resourceID] {
-	return sets.New(slicesx.Map(deref(pool.Properties).BackendIPConfigurations, func(c *armnetwork.InterfaceIPConfiguration) resourceID {
+	return sets.New(slicesx.Map(opt.Val(pool.Properties).BackendIPConfigurations, func(c *armnetwork.InterfaceIPConfiguration) resourceID {
 		return idOf(c.ID).key().parent()
 	})...)
 }
@@ -183,7 +185,7 @@ func (p *planner) fitToJoin(ctx context.Context, m membership, candidates []reso
 		}
 	}
 	for _, reason := range slices.Sorted(maps.Keys(skipped)) {
-		p.warn("Left out of the backend pool because %s: %s.", reason, summarize(slicesx.SortedSet(skipped[reason])))
+		p.plan.Warn("Left out of the backend pool because %s: %s.", reason, commas.Few(slicesx.SortedSet(skipped[reason])))
 	}
 	return fit, nil
 }
@@ -231,9 +233,9 @@ func (p *planner) planMembership(m membership, ids []resourceID, disruptive bool
 		if set != "" {
 			limit = int(p.cfg.PutVMSSVMBatchSize)
 		}
-		p.add(driver.Change{
+		p.plan.Add(driver.Change{
 			Verb: driver.Update, Kind: poolKind, Name: m.pool.parent().name() + "/" + m.pool.name(), Disruptive: disruptive,
-			Detail: verb + " " + summarize(slicesx.Map(members, memberName)),
+			Detail: verb + " " + commas.Few(slicesx.Map(members, memberName)),
 			Apply: func(ctx context.Context) error {
 				var writing errgroup.Group // one that fails does not stop the others
 				writing.SetLimit(limit)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -21,7 +22,7 @@ const publicIPKind = "public IP"
 type publicIP = armnetwork.PublicIPAddress
 
 func addressOfPublicIP(ip *publicIP) netip.Addr {
-	return addressOf(deref(deref(deref(ip).Properties).IPAddress))
+	return addressOf(opt.Val(opt.Val(opt.Val(ip).Properties).IPAddress))
 }
 
 // readPublicIPs lists each resource group where the Service has, had or wants a
@@ -116,7 +117,7 @@ func (p *planner) planAddresses(ctx context.Context) ([]frontendWish, error) {
 		return wishes, nil
 	}
 	creations[len(creations)-1].Replan = true
-	p.add(creations...)
+	p.plan.Add(creations...)
 	return nil, nil
 }
 
@@ -154,12 +155,12 @@ func (p *planner) ipCreation(id resourceID, f family) driver.Change {
 
 // planIPUpdate returns errors that continue the public IP's name.
 func (p *planner) planIPUpdate(ip *publicIP, f family) error {
-	id, props := idOf(ip.ID), deref(ip.Properties)
-	holder := idOf(deref(props.IPConfiguration).ID)
+	id, props := idOf(ip.ID), opt.Val(ip.Properties)
+	holder := idOf(opt.Val(props.IPConfiguration).ID)
 	switch {
 	case familyOfVersion(props.PublicIPAddressVersion) != f:
 		return fmt.Errorf("is not an %s address", f)
-	case !is(deref(ip.SKU).Name, armnetwork.PublicIPAddressSKUNameStandard) && !is(deref(ip.SKU).Name, "StandardV2"):
+	case !is(opt.Val(ip.SKU).Name, armnetwork.PublicIPAddressSKUNameStandard) && !is(opt.Val(ip.SKU).Name, "StandardV2"):
 		return errors.New("is not of the Standard SKU; upgrade it first")
 	case holder != "" && holder.parent().key() != p.public.id.key():
 		return fmt.Errorf("is in use by %s", holder)
@@ -167,13 +168,13 @@ func (p *planner) planIPUpdate(ip *publicIP, f family) error {
 		return fmt.Errorf("has no address yet: %w", driver.ErrBusy)
 	}
 	if p.ipTagsDiffer(ip) {
-		p.warn("The IP tags of the public IP %s stay as they are: it is shared, or chosen by name or address, so it cannot be replaced.", id.name())
+		p.plan.Warn("The IP tags of the public IP %s stay as they are: it is shared, or chosen by name or address, so it cannot be replaced.", id.name())
 	}
 	_, details, err := p.reviseIP(ip)
 	if err != nil || len(details) == 0 {
 		return err
 	}
-	p.add(driver.Change{
+	p.plan.Add(driver.Change{
 		Verb: driver.Update, Kind: publicIPKind, Name: id.name(), Detail: strings.Join(details, ", "), Replan: failed(props.ProvisioningState),
 		Apply: func(ctx context.Context) error {
 			return p.addresses.apply(ctx, id, func(have *publicIP) (bool, error) {
@@ -199,7 +200,7 @@ func failed(state *armnetwork.ProvisioningState) bool {
 // reviseIP returns a copy of have as the Service wants it.
 func (p *planner) reviseIP(have *publicIP) (next *publicIP, details []string, err error) {
 	next = new(*have)
-	next.Properties = new(deref(have.Properties))
+	next.Properties = new(opt.Val(have.Properties))
 	managed := len(p.users(have)) > 0
 	if managed {
 		next.Tags = p.cfg.retag(have.Tags, p.spec.publicIPTags)
@@ -214,7 +215,7 @@ func (p *planner) reviseIP(have *publicIP) (next *publicIP, details []string, er
 		if managed && *label != "" {
 			dnsTag.put(next.Tags, p.serviceName())
 		}
-		if settings := deref(next.Properties.DNSSettings); !is(settings.DomainNameLabel, *label) {
+		if settings := opt.Val(next.Properties.DNSSettings); !is(settings.DomainNameLabel, *label) {
 			settings.DomainNameLabel, settings.Fqdn = label, nil
 			if next.Properties.DNSSettings = &settings; *label == "" {
 				next.Properties.DNSSettings = nil
@@ -233,8 +234,8 @@ func (p *planner) reviseIP(have *publicIP) (next *publicIP, details []string, er
 
 func (p *planner) ipTagsDiffer(ip *publicIP) bool {
 	have := map[string]string{}
-	for _, tag := range deref(ip.Properties).IPTags {
-		have[deref(tag.IPTagType)] = deref(tag.Tag)
+	for _, tag := range opt.Val(ip.Properties).IPTags {
+		have[opt.Val(tag.IPTagType)] = opt.Val(tag.Tag)
 	}
 	return p.spec.ipTags != nil && !maps.Equal(have, p.spec.ipTags)
 }

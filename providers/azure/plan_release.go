@@ -9,6 +9,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -25,21 +26,21 @@ func (p *planner) planRelease(wishes []frontendWish, revisions ...revision) {
 		case len(p.otherUsers(ip)) > 0:
 			change.Verb, change.Detail, change.Apply = driver.Update, "leave it to its other Services", p.leaveIP(id)
 		case p.stillAttached(ip, revisions):
-			p.warn("The public IP %s is no longer needed, but stays because something else uses it.", id.name())
+			p.plan.Warn("The public IP %s is no longer needed, but stays because something else uses it.", id.name())
 			continue
 		default:
 			change.Verb, change.Disruptive, change.Apply = driver.Delete, true, p.deleteIP(id)
 		}
 		p.plan.Shared, p.plan.AddsOnly = append(p.plan.Shared, addressOfPublicIP(ip).String()), false
-		p.add(change)
+		p.plan.Add(change)
 	}
 }
 
 // stillAttached takes the load balancer's word for its own frontends, since the
 // public IP's record of them may lag.
 func (p *planner) stillAttached(ip *publicIP, revisions []revision) bool {
-	props := deref(ip.Properties)
-	holder := idOf(deref(props.IPConfiguration).ID)
+	props := opt.Val(ip.Properties)
+	holder := idOf(opt.Val(props.IPConfiguration).ID)
 	return props.NatGateway != nil || holder != "" && holder.parent().key() != p.public.id.key() ||
 		slices.ContainsFunc(revisions, func(r revision) bool {
 			return slices.ContainsFunc(r.next.Properties.FrontendIPConfigurations, func(f *frontend) bool { return publicIPOf(f).is(ip.ID) })

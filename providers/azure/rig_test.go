@@ -10,7 +10,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	azuresim "github.com/cloudkeel/cloudkeel/internal/sim/azure"
@@ -122,20 +121,6 @@ func (r *rig) port(service *v1.Service) drivertest.ExposedPort {
 func (r *rig) expectMembers(service *v1.Service, machines ...drivertest.Machine) {
 	r.Helper()
 	r.Equal("members", r.port(service).Nodes, slicesx.SortedSet(slicesx.Map(machines, func(m drivertest.Machine) string { return m.NodeName })))
-}
-
-func (r *rig) metadata(node *v1.Node) *cloudprovider.InstanceMetadata {
-	r.Helper()
-	metadata, err := r.Instances().InstanceMetadata(r.Context(), node)
-	r.Must(err)
-	return metadata
-}
-
-func (r *rig) exists(node *v1.Node) bool {
-	r.Helper()
-	exists, err := r.Instances().InstanceExists(r.Context(), node)
-	r.Must(err)
-	return exists
 }
 
 func (r *rig) label(i int, key, value string) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -27,12 +28,12 @@ func (c *cloud) routeTableID() resourceID {
 
 // podRoute reads a route that could be a Node's. Others are the user's.
 func podRoute(route *armnetwork.Route) (driver.Route, bool) {
-	p := deref(route.Properties)
-	destination, err := netip.ParsePrefix(deref(p.AddressPrefix))
-	node, _, _ := strings.Cut(deref(route.Name), routeSeparator)
+	p := opt.Val(route.Properties)
+	destination, err := netip.ParsePrefix(opt.Val(p.AddressPrefix))
+	node, _, _ := strings.Cut(opt.Val(route.Name), routeSeparator)
 	// A default route overlaps every cluster's range, and leads to a firewall.
 	ok := err == nil && destination.Bits() > 0 && node != "" && is(p.NextHopType, armnetwork.RouteNextHopTypeVirtualAppliance)
-	return driver.Route{Name: deref(route.Name), Destination: destination.Masked(), Target: driver.Ref{Name: strings.ToLower(node)}}, ok
+	return driver.Route{Name: opt.Val(route.Name), Destination: destination.Masked(), Target: driver.Ref{Name: strings.ToLower(node)}}, ok
 }
 
 // Routes implements driver.Router.
@@ -42,7 +43,7 @@ func (c *cloud) Routes(ctx context.Context, _ string) ([]driver.Route, error) {
 		return nil, err
 	}
 	var routes []driver.Route
-	for _, have := range deref(deref(table).Properties).Routes {
+	for _, have := range opt.Val(opt.Val(table).Properties).Routes {
 		if route, ok := podRoute(have); ok {
 			routes = append(routes, route)
 		}
@@ -72,7 +73,7 @@ func (c *cloud) CreateRoute(ctx context.Context, req driver.RouteRequest) error 
 				kept = append(kept, have)
 			case !ours:
 				return nil, fmt.Errorf("the route %s already covers %s, and leads to no Node", route.Name, req.Destination)
-			case route.Target.Name == req.Target.Name && addressOf(deref(have.Properties.NextHopIPAddress)) == hop:
+			case route.Target.Name == req.Target.Name && addressOf(opt.Val(have.Properties.NextHopIPAddress)) == hop:
 				return routes, nil
 			}
 		}
@@ -93,7 +94,7 @@ func (c *cloud) DeleteRoute(ctx context.Context, _ string, stale driver.Route) e
 // editRoutes creates the table if it is missing and a route is wanted.
 func (c *cloud) editRoutes(ctx context.Context, change func([]*armnetwork.Route) ([]*armnetwork.Route, error)) error {
 	return c.routeTables.apply(ctx, c.routeTableID(), func(table *armnetwork.RouteTable) (bool, error) {
-		before := deref(table.Properties).Routes
+		before := opt.Val(table.Properties).Routes
 		after, err := change(before)
 		if err != nil || slices.Equal(before, after) {
 			return false, err

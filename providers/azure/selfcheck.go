@@ -8,6 +8,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -100,7 +101,7 @@ func (c *cloud) tryAScaleSet(ctx context.Context) error {
 	if !found {
 		return fmt.Errorf("%w: there is no uniform scale set to try it on", driver.ErrUnchecked)
 	}
-	_, err := c.listSetInstances(ctx, c.cfg.ResourceGroup, deref(set.Name))
+	_, err := c.listSetInstances(ctx, c.cfg.ResourceGroup, opt.Val(set.Name))
 	return err
 }
 

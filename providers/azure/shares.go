@@ -10,6 +10,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -91,7 +93,7 @@ func (s shares) Volume(ctx context.Context, handle string) (driver.Volume, error
 }
 
 func translateShare(id shareID, share *armstorage.FileShareProperties) driver.Volume {
-	return driver.Volume{ID: id.handle(), Size: int64(deref(deref(share).ShareQuota)) * driver.GiB, State: driver.VolumeReady, Shareable: true}
+	return driver.Volume{ID: id.handle(), Size: int64(opt.Val(opt.Val(share).ShareQuota)) * driver.GiB, State: driver.VolumeReady, Shareable: true}
 }
 
 // ListVolumes keeps to the config's resource group, as each account costs a call.
@@ -102,16 +104,16 @@ func (s shares) ListVolumes(ctx context.Context) (volumes []driver.Volume, _ err
 		return nil, err
 	}
 	for _, account := range accounts {
-		if deref(deref(account.Properties).PrimaryEndpoints).File == nil {
+		if opt.Val(opt.Val(account.Properties).PrimaryEndpoints).File == nil {
 			continue
 		}
-		found, err := allPages(ctx, s.cloud.shareAPI.NewListPager(group, deref(account.Name), nil),
+		found, err := allPages(ctx, s.cloud.shareAPI.NewListPager(group, opt.Val(account.Name), nil),
 			func(page armstorage.FileSharesClientListResponse) []*armstorage.FileShareItem { return page.Value })
 		if err != nil {
 			return nil, err
 		}
 		for _, share := range found {
-			volumes = append(volumes, translateShare(shareID{group: group, account: deref(account.Name), name: deref(share.Name)}, share.Properties))
+			volumes = append(volumes, translateShare(shareID{group: group, account: opt.Val(account.Name), name: opt.Val(share.Name)}, share.Properties))
 		}
 	}
 	return volumes, nil
@@ -125,7 +127,7 @@ func (s shares) DeleteVolume(ctx context.Context, volume driver.Volume) error {
 
 func (s shares) ExpandVolume(ctx context.Context, volume driver.Volume, size int64) error {
 	id, _ := splitShareHandle(volume.ID)
-	update := armstorage.FileShare{FileShareProperties: &armstorage.FileShareProperties{ShareQuota: new(gibibytes(size))}}
+	update := armstorage.FileShare{FileShareProperties: &armstorage.FileShareProperties{ShareQuota: new(planning.Gibibytes(size))}}
 	_, err := s.cloud.shareAPI.Update(ctx, id.group, id.account, id.name, update, nil)
 	return volumeError(explain(err))
 }

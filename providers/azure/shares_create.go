@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -61,10 +62,10 @@ func (s shares) findSite(ctx context.Context, spec shareSpec) (site, error) {
 	}
 	candidates := slicesx.Where(all, func(account *armstorage.Account) bool {
 		return is(account.Name, spec.account) || spec.account == "" && tags(account.Tags).key(createdByTag) != "" &&
-			deref(deref(account.Properties).PrimaryEndpoints).File != nil
+			opt.Val(opt.Val(account.Properties).PrimaryEndpoints).File != nil
 	})
 	siteIn := func(account *armstorage.Account) site {
-		return site{shareID: shareID{group: spec.group, account: deref(account.Name), name: spec.name}, home: account}
+		return site{shareID: shareID{group: spec.group, account: opt.Val(account.Name), name: spec.name}, home: account}
 	}
 	for _, account := range candidates {
 		at := siteIn(account)
@@ -83,11 +84,11 @@ func (s shares) findSite(ctx context.Context, spec shareSpec) (site, error) {
 
 // fits leaves out an account that the nodes might not reach with its key.
 func (s shareSpec) fits(account *armstorage.Account) bool {
-	p := deref(account.Properties)
-	open := !is(deref(p.NetworkRuleSet).DefaultAction, armstorage.DefaultActionDeny) && !is(p.PublicNetworkAccess, armstorage.PublicNetworkAccessDisabled) &&
+	p := opt.Val(account.Properties)
+	open := !is(opt.Val(p.NetworkRuleSet).DefaultAction, armstorage.DefaultActionDeny) && !is(p.PublicNetworkAccess, armstorage.PublicNetworkAccessDisabled) &&
 		len(p.PrivateEndpointConnections) == 0 && (p.AllowSharedKeyAccess == nil || *p.AllowSharedKeyAccess)
-	return s.account != "" || open && tags(account.Tags).key(skipTag) == "" && deref(p.EnableHTTPSTrafficOnly) && is(account.Kind, s.accountKind()) &&
-		strings.EqualFold(accountSKU(account), s.sku) && regionOf(deref(account.Location)) == s.region &&
+	return s.account != "" || open && tags(account.Tags).key(skipTag) == "" && opt.Val(p.EnableHTTPSTrafficOnly) && is(account.Kind, s.accountKind()) &&
+		strings.EqualFold(accountSKU(account), s.sku) && regionOf(opt.Val(account.Location)) == s.region &&
 		(s.largeShares() == nil || is(p.LargeFileSharesState, *s.largeShares()))
 }
 
@@ -106,7 +107,9 @@ func (s shareSpec) largeShares() *armstorage.LargeFileSharesState {
 	return new(armstorage.LargeFileSharesStateEnabled)
 }
 
-func accountSKU(account *armstorage.Account) string { return string(deref(deref(account.SKU).Name)) }
+func accountSKU(account *armstorage.Account) string {
+	return string(opt.Val(opt.Val(account.SKU).Name))
+}
 
 // nextAccountName gives claims that come together, or again after a lost reply,
 // the same name. An account that is still being made keeps it.
@@ -114,7 +117,7 @@ func (s shares) nextAccountName(spec shareSpec, all []*armstorage.Account) strin
 	for n := 0; ; n++ {
 		name := "f" + digest(strings.ToLower(s.cloud.cfg.SubscriptionID), spec.group, spec.region, spec.sku, fmt.Sprint(spec.large, n))[:22]
 		if !slices.ContainsFunc(all, func(account *armstorage.Account) bool {
-			return is(account.Name, name) && is(deref(account.Properties).ProvisioningState, armstorage.ProvisioningStateSucceeded)
+			return is(account.Name, name) && is(opt.Val(account.Properties).ProvisioningState, armstorage.ProvisioningStateSucceeded)
 		}) {
 			return name
 		}

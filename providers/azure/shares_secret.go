@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -81,7 +82,7 @@ func (s shares) listKey(ctx context.Context, id shareID) (string, error) {
 	if err != nil {
 		return "", explain(err)
 	}
-	first, found := slicesx.First(reply.Keys, func(key *armstorage.AccountKey) bool { return deref(key.Value) != "" })
+	first, found := slicesx.First(reply.Keys, func(key *armstorage.AccountKey) bool { return opt.Val(key.Value) != "" })
 	if !found {
 		return "", fmt.Errorf("%w: it has none yet", driver.ErrBusy)
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -96,13 +98,13 @@ func leastShareSize(sku string) int64 {
 
 func (s shareSpec) share(size int64) armstorage.FileShare {
 	return armstorage.FileShare{FileShareProperties: &armstorage.FileShareProperties{
-		ShareQuota: new(gibibytes(size)), AccessTier: optional(armstorage.ShareAccessTier(s.tier)),
+		ShareQuota: new(planning.Gibibytes(size)), AccessTier: opt.NonZero(armstorage.ShareAccessTier(s.tier)),
 		EnabledProtocols: new(armstorage.EnabledProtocols(strings.ToUpper(s.protocol))), Metadata: map[string]*string{"createdBy": new(shareKind.Name)},
 	}}
 }
 
 func (s shareSpec) conflictWith(account *armstorage.Account, share *armstorage.FileShareProperties) string {
-	switch protocol := cmp.Or(string(deref(deref(share).EnabledProtocols)), smb); {
+	switch protocol := cmp.Or(string(opt.Val(opt.Val(share).EnabledProtocols)), smb); {
 	case !strings.EqualFold(protocol, s.protocol):
 		return "has the protocol " + protocol
 	case s.account == "" && !strings.EqualFold(accountSKU(account), s.sku):

@@ -34,7 +34,10 @@ func parseAccess(r *annotation.Reader, service *v1.Service, internal, floating b
 	}
 	texts := slices.Clone(service.Spec.LoadBalancerSourceRanges)
 	for _, key := range []annotation.Key[[]string]{allowedRangesKey, sourceRangesKey} {
-		listed := key.Get(r)
+		listed, set := key.Lookup(r)
+		if set && len(listed) == 0 {
+			listed = []string{service.Annotations[key.Name()]} // nothing but commas, which must not admit everyone
+		}
 		if len(listed) > 0 && len(service.Spec.LoadBalancerSourceRanges) > 0 {
 			key.Reject(r, "it cannot be set together with spec.loadBalancerSourceRanges")
 		}
@@ -51,7 +54,11 @@ func parseAccess(r *annotation.Reader, service *v1.Service, internal, floating b
 		}
 		a.ranges = append(a.ranges, prefix)
 	}
-	a.ranges, a.serviceTags = mergeRanges(a.ranges), slicesx.SortedSet(serviceTagsKey.Get(r))
+	serviceTags, set := serviceTagsKey.Lookup(r)
+	if set && len(serviceTags) == 0 {
+		serviceTagsKey.Reject(r, "it lists no tag")
+	}
+	a.ranges, a.serviceTags = mergeRanges(a.ranges), slicesx.SortedSet(serviceTags)
 	if !internal && len(texts) == 0 && len(a.serviceTags) == 0 {
 		a.serviceTags = []string{"Internet"}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 )
 
@@ -129,7 +130,7 @@ func (p probeParser) forPort(port v1.ServicePort) *probe {
 		return p.common
 	}
 	own := probe{namedAfter: portOf(port), protocol: armnetwork.ProbeProtocolTCP, port: target}
-	protocol := cmp.Or(forPort(portProbeProtocolKey, port.Port).Get(p.r), deref(port.AppProtocol), probeProtocolKey.Get(p.r))
+	protocol := cmp.Or(forPort(portProbeProtocolKey, port.Port).Get(p.r), opt.Val(port.AppProtocol), probeProtocolKey.Get(p.r))
 	for _, web := range []armnetwork.ProbeProtocol{armnetwork.ProbeProtocolHTTP, armnetwork.ProbeProtocolHTTPS} {
 		if strings.EqualFold(protocol, string(web)) {
 			own.protocol, own.path = web, forPort(portProbePathKey, port.Port).Or(p.r, probePathKey.Get(p.r))

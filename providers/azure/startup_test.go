@@ -115,7 +115,7 @@ func writeFile(t *testing.T, content []byte) string {
 func (r *rig) logIn(settings ...string) url.Values {
 	r.Helper()
 	r.reconfigure(append([]string{`"useManagedIdentityExtension": false`, `"aadClientId": "client"`}, settings...)...)
-	r.metadata(r.Nodes[0])
+	r.Metadata(r.Nodes[0])
 	logins := r.server.Logins()
 	return logins[len(logins)-1]
 }
@@ -186,7 +186,7 @@ func TestAManagedIdentityNeedsNoSecret(t *testing.T) {
 	unique := rand.Text() // tokens are cached for the whole process
 	for parameter, id := range map[string]string{"client_id": unique, "mi_res_id": "/SUBSCRIPTIONS/s/resourceGroups/g/providers/p/identities/" + unique} {
 		r.reconfigure(fmt.Sprintf(`"userAssignedIdentityID": %q`, id))
-		r.metadata(r.Nodes[0])
+		r.Metadata(r.Nodes[0])
 		logins := identity.Logins()
 		r.Equal(parameter, logins[len(logins)-1].Get(parameter), id)
 	}
@@ -204,7 +204,7 @@ func TestTheTypedConstructorsReachTheCloud(t *testing.T) {
 	r.Must(err)
 	r.Provider, err = New(t.Context(), cfg)
 	r.Must(err)
-	simtest.Mentions(t, r.Calls(func() { r.metadata(r.Nodes[0]) })[0].Header.Get("User-Agent"), "vendor/1")
+	simtest.Mentions(t, r.Calls(func() { r.Metadata(r.Nodes[0]) })[0].Header.Get("User-Agent"), "vendor/1")
 
 	where, err := customEndpoints(r.server.URL(), azuresim.Audience, r.server.Authority())
 	r.Must(err)
@@ -214,5 +214,5 @@ func TestTheTypedConstructorsReachTheCloud(t *testing.T) {
 	r.Provider, err = NewFromCredential(t.Context(), cfg, credential,
 		arm.ClientOptions{ClientOptions: azcore.ClientOptions{Cloud: where.Configuration, InsecureAllowCredentialWithHTTP: true}})
 	r.Must(err)
-	r.Equal("zone", r.metadata(r.Nodes[0]).Zone, "eastus-2")
+	r.Equal("zone", r.Metadata(r.Nodes[0]).Zone, "eastus-2")
 }

@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 )
 
 // tags are a resource's. Azure ignores the case of their keys.
@@ -20,7 +23,7 @@ func (t tags) key(key string) string {
 	return ""
 }
 
-func (t tags) get(key string) string { return deref(t[t.key(key)]) }
+func (t tags) get(key string) string { return opt.Val(t[t.key(key)]) }
 
 // set leaves a value that differs only in case, as upstream does.
 func (t tags) set(key, value string) {
@@ -30,7 +33,7 @@ func (t tags) set(key, value string) {
 }
 
 func (t tags) equal(other tags) bool {
-	return maps.EqualFunc(t, other, func(a, b *string) bool { return deref(a) == deref(b) })
+	return maps.EqualFunc(t, other, func(a, b *string) bool { return opt.Val(a) == opt.Val(b) })
 }
 
 // wantedTags returns the config's tags, and extra ones over them.
@@ -60,9 +63,8 @@ func (c Config) wantedTags(extra map[string]string) tags {
 func (c Config) retag(have tags, extra map[string]string) tags {
 	wanted, next := c.wantedTags(extra), tags{}
 	for key, value := range have {
-		system := slices.ContainsFunc(strings.Split(c.SystemTags, ","), func(prefix string) bool {
-			prefix = strings.TrimSpace(prefix)
-			return prefix != "" && strings.HasPrefix(strings.ToLower(key), strings.ToLower(prefix))
+		system := slices.ContainsFunc(commas.Split(c.SystemTags), func(prefix string) bool {
+			return strings.HasPrefix(strings.ToLower(key), strings.ToLower(prefix))
 		})
 		if c.SystemTags == "" || system || wanted.key(key) != "" || marksOwnership(key) {
 			next[key] = value

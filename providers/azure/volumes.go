@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"regexp"
 	"strings"
@@ -97,18 +96,6 @@ func valueOf(values map[string]string, key string) string {
 	}
 	return ""
 }
-
-// optional leaves a zero value out of a request.
-func optional[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}
-
-// gibibytes leaves it to Azure to refuse a size that does not fit.
-func gibibytes(size int64) int32 { return int32(min(size/driver.GiB, math.MaxInt32)) }
 
 // volumeError explains the reply to a call about a disk or a share.
 func volumeError(err error) error {

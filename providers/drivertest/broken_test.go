@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/cloudkeel/cloudkeel/internal/memorytest"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 	"github.com/cloudkeel/cloudkeel/providers/memory"
-	"github.com/cloudkeel/cloudkeel/providers/memory/memorytest"
 )
 
 type (

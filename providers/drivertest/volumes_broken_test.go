@@ -4,11 +4,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/cloudkeel/cloudkeel/internal/memorytest"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 	"github.com/cloudkeel/cloudkeel/providers/memory"
-	"github.com/cloudkeel/cloudkeel/providers/memory/memorytest"
 )
 
 type soundDisks interface {

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -28,11 +29,11 @@ type opening struct {
 }
 
 // compare leaves out the targets, and all that we do not set.
-func (o opening) compare(have *compute.Firewall, ip string) (d differences) {
-	d.note("ports", len(have.Allowed) != 1 || !strings.EqualFold(have.Allowed[0].IPProtocol, o.protocol) ||
+func (o opening) compare(have *compute.Firewall, ip string) (d planning.Differences) {
+	d.Note("ports", len(have.Allowed) != 1 || !strings.EqualFold(have.Allowed[0].IPProtocol, o.protocol) ||
 		!slices.Equal(expandPorts(have.Allowed[0].Ports), o.ports))
-	d.note("sources", !sameRanges(have.SourceRanges, o.sources))
-	d.note("destination", o.pinned && (ip == "" || !sameRanges(have.DestinationRanges, []string{ip})))
+	d.Note("sources", !sameRanges(have.SourceRanges, o.sources))
+	d.Note("destination", o.pinned && (ip == "" || !sameRanges(have.DestinationRanges, []string{ip})))
 	return d
 }
 

@@ -223,7 +223,7 @@ func TestBadServiceWritesNothingAndBlocksNeitherBackendsNorDeletion(t *testing.T
 		"network-tier":            annotate(networkTier.Name() + "=standard"),
 		"load-balancer-type":      annotate(balancerType.Name() + "=Internl"),
 		`"10.0.0.1" is not a`:     annotate(sourceRanges.Name() + "=10.0.0.1"),
-		"at least one IPv4 range": sim.From("2001:db8::/32"),
+		"nobody could connect": sim.From("2001:db8::/32"),
 		"not SCTP":                func(s *v1.Service) { s.Spec.Ports[0].Protocol, s.Spec.Ports[1].Protocol = "SCTP", "SCTP" },
 		"one protocol":            func(s *v1.Service) { s.Spec.Ports[0].Protocol = v1.ProtocolUDP },
 	} {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/api/compute/v1"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -42,7 +43,7 @@ type planner struct {
 	ip      string
 	members members
 
-	plan driver.Plan
+	plan planning.Draft
 }
 
 // PlanLoadBalancer implements driver.LoadBalancerPlanner.
@@ -53,13 +54,13 @@ func (c *cloud) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerReq
 	}
 	p := &planner{
 		cloud: c, kube: *cluster, req: req, spec: parseSpec(req.Service),
-		plan: driver.Plan{Status: &v1.LoadBalancerStatus{}, AddsOnly: true},
+		plan: planning.Draft{Plan: driver.Plan{Status: &v1.LoadBalancerStatus{}, AddsOnly: true}},
 	}
 	if err := p.makePlan(ctx); err != nil {
 		return driver.Plan{}, err
 	}
 	p.plan.Warnings = append(p.plan.Warnings, p.spec.warnings...)
-	return p.plan, nil
+	return p.plan.Plan, nil
 }
 
 func (p *planner) makePlan(ctx context.Context) error {
@@ -91,7 +92,7 @@ func (p *planner) makePlan(ctx context.Context) error {
 	case p.req.Intent == driver.IntentEnsure && p.spec.err != nil:
 		return p.refuse()
 	case !stored:
-		p.add(driver.Change{Verb: driver.Update, Kind: "ConfigMap", Name: clusterIDMap, Detail: "store the cluster ID", Replan: true,
+		p.plan.Add(driver.Change{Verb: driver.Update, Kind: "ConfigMap", Name: clusterIDMap, Detail: "store the cluster ID", Replan: true,
 			Apply: func(ctx context.Context) error { return storeClusterID(ctx, p.kube.Client.CoreV1(), clusterID) }})
 		return nil
 	}
@@ -151,7 +152,7 @@ func (p *planner) ruleKind() kind {
 
 // planRule adds the rule, which is the one part that cannot be edited.
 func (p *planner) planRule(rule compute.ForwardingRule) {
-	p.add(create(ruleResource, p.names.balancer, func(ctx context.Context) error {
+	p.plan.Add(create(ruleResource, p.names.balancer, func(ctx context.Context) error {
 		rule.Name, rule.Description, rule.IPAddress, rule.IPProtocol = p.names.balancer, p.names.description(), p.ip, string(p.spec.protocol)
 		err := write(ctx, p.cloud, p.api.ForwardingRules.Insert(p.project, p.region, &rule))
 		if err != nil || p.ip != "" {
@@ -167,7 +168,7 @@ func (p *planner) planRule(rule compute.ForwardingRule) {
 
 func (p *planner) planRuleDeletion(reason string) {
 	if p.rule != nil {
-		p.add(disruptive(deletion(ruleResource, p.names.balancer, reason, func(ctx context.Context) error {
+		p.plan.Add(planning.Disruptive(deletion(ruleResource, p.names.balancer, reason, func(ctx context.Context) error {
 			return remove(ctx, p.cloud, p.api.ForwardingRules.Delete(p.project, p.region, p.names.balancer))
 		})))
 	}
@@ -183,10 +184,6 @@ func (p *planner) regional(collection, name string) link {
 	return regionalLink(p.project, p.region, collection, name)
 }
 
-func (p *planner) add(changes ...driver.Change) {
-	p.plan.Changes = append(p.plan.Changes, changes...)
-}
-
 // uses says that the plan relies on what all load balancers of a kind share:
 // the Nodes' health check and its firewall, and the internal ones' groups.
 func (p *planner) uses(k kind) {
@@ -200,13 +197,7 @@ func (p *planner) addLocked(change driver.Change) {
 	if !strings.Contains(change.Name, p.names.balancer) {
 		p.plan.AddsOnly = false
 	}
-	p.add(change)
-}
-
-func (p *planner) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, warning) {
-		p.plan.Warnings = append(p.plan.Warnings, warning)
-	}
+	p.plan.Add(change)
 }
 
 type action = func(context.Context) error
@@ -229,19 +220,3 @@ func update(kind, name, detail string, apply action) driver.Change {
 func deletion(kind, name, detail string, apply action) driver.Change {
 	return driver.Change{Verb: driver.Delete, Kind: kind, Name: name, Detail: detail, Apply: apply}
 }
-
-func disruptive(change driver.Change) driver.Change {
-	change.Disruptive = true
-	return change
-}
-
-// differences names the fields in which a resource is not as wanted.
-type differences []string
-
-func (d *differences) note(field string, differs bool) {
-	if differs {
-		*d = append(*d, field)
-	}
-}
-
-func (d differences) String() string { return strings.Join(d, ", ") }

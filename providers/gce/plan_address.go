@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -74,7 +75,7 @@ func (p *planner) planAddress(ctx context.Context, pool addressPool, moves, newR
 		return plan, err
 	}
 	if own != nil {
-		plan.reserve = append(plan.reserve, disruptive(p.releasing()))
+		plan.reserve = append(plan.reserve, planning.Disruptive(p.releasing()))
 	}
 	if !theirs {
 		plan.reserve, plan.release = append(plan.reserve, p.reserving(pool)), append(plan.release, p.releasing())

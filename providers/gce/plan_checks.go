@@ -108,7 +108,7 @@ func (p *planner) planOwnCheckDeletion(ctx context.Context, k kind, exists bool)
 	if err := p.planFirewallDeletion(ctx, p.names.probeFirewall(k, name)); err != nil || !exists {
 		return err
 	}
-	p.add(deletion(checkResource, name, "", func(ctx context.Context) error { return p.removeCheck(ctx, k, name) }))
+	p.plan.Add(deletion(checkResource, name, "", func(ctx context.Context) error { return p.removeCheck(ctx, k, name) }))
 	return nil
 }
 

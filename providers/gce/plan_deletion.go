@@ -83,7 +83,7 @@ func (p *planner) planFrontDeletion(ctx context.Context, reason string) error {
 		return err
 	}
 	if address != nil {
-		p.add(p.releasing())
+		p.plan.Add(p.releasing())
 	}
 	return p.planFirewallDeletion(ctx, p.names.trafficFirewall(), p.names.oldFirewall(), p.names.denyFirewall())
 }
@@ -95,7 +95,7 @@ func (p *planner) planFirewallDeletion(ctx context.Context, names ...string) err
 			return err
 		}
 		if firewall != nil {
-			p.add(p.deletingFirewall(name))
+			p.plan.Add(p.deletingFirewall(name))
 		}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"google.golang.org/api/compute/v1"
+
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 )
 
 // planExternal plans a forwarding rule to a target pool. The rule comes last,
@@ -30,7 +32,7 @@ func (p *planner) planExternal(ctx context.Context) error {
 	poolFaults := p.comparePool(pool, probing)
 	stalePool := len(poolFaults) > 0
 	d := append(p.compareExternalRule(want), poolFaults...)
-	d.note("address", moves)
+	d.Note("address", moves)
 
 	address, err := p.planAddress(ctx, addressPool{tier: want.NetworkTier}, moves, len(d) > 0)
 	if err != nil {
@@ -38,7 +40,7 @@ func (p *planner) planExternal(ctx context.Context) error {
 	}
 	want.NetworkTier = address.pool.tier
 	if moves { // the firewalls need the new address
-		p.add(address.reserve...)
+		p.plan.Add(address.reserve...)
 		address.reserve = nil
 	}
 	if err := p.planFirewall(ctx, p.trafficOpening()); err != nil {
@@ -54,7 +56,7 @@ func (p *planner) planExternal(ctx context.Context) error {
 		p.planPoolMembers(linksOf(pool.Instances))
 	}
 	if len(d) > 0 {
-		p.add(address.reserve...)
+		p.plan.Add(address.reserve...)
 		p.planRuleDeletion("to replace it, for its " + d.String())
 		if stalePool {
 			p.planPoolDeletion()
@@ -64,7 +66,7 @@ func (p *planner) planExternal(ctx context.Context) error {
 		}
 		p.planRule(want)
 	}
-	p.add(address.release...)
+	p.plan.Add(address.release...)
 	p.planAnnotation(p.names.balancer)
 	return p.planUnusedChecks(ctx, probing.ownCheckExists, probing.usedSharedCheck)
 }
@@ -73,20 +75,20 @@ func (p *planner) findPool(ctx context.Context) (*compute.TargetPool, error) {
 	return find(ctx, p.api.TargetPools.Get(p.project, p.region, p.names.balancer))
 }
 
-func (p *planner) compareExternalRule(want compute.ForwardingRule) (d differences) {
+func (p *planner) compareExternalRule(want compute.ForwardingRule) (d planning.Differences) {
 	if p.rule != nil {
-		d.note("protocol", p.rule.IPProtocol != string(p.spec.protocol))
-		d.note("ports", p.rule.PortRange != want.PortRange)
-		d.note("target", linkOf(p.rule.Target) != linkOf(want.Target))
+		d.Note("protocol", p.rule.IPProtocol != string(p.spec.protocol))
+		d.Note("ports", p.rule.PortRange != want.PortRange)
+		d.Note("target", linkOf(p.rule.Target) != linkOf(want.Target))
 	}
 	return d
 }
 
 // comparePool names what can be changed only by replacing the pool.
-func (p *planner) comparePool(pool *compute.TargetPool, state probing) (d differences) {
+func (p *planner) comparePool(pool *compute.TargetPool, state probing) (d planning.Differences) {
 	if pool != nil {
-		d.note("session affinity", pool.SessionAffinity != "" && pool.SessionAffinity != p.spec.sessionAffinity())
-		d.note("health check", state.attach && p.swapForbidden.Load())
+		d.Note("session affinity", pool.SessionAffinity != "" && pool.SessionAffinity != p.spec.sessionAffinity())
+		d.Note("health check", state.attach && p.swapForbidden.Load())
 	}
 	return d
 }

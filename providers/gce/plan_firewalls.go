@@ -46,7 +46,7 @@ func (p *planner) planFirewall(ctx context.Context, o opening) error {
 	d := o.compare(have, p.ip)
 	moves := slices.Contains(d, "destination") && p.rule != nil && p.ip != p.rule.IPAddress
 	targets, err := p.wantedTargets(have)
-	if d.note("targets", targets != nil); err != nil || len(d) == 0 {
+	if d.Note("targets", targets != nil); err != nil || len(d) == 0 {
 		return err
 	}
 	change := p.patchingFirewall(o.name, d.String(), func() *compute.Firewall { return p.firewallFor(o, targets) })

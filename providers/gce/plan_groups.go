@@ -103,7 +103,7 @@ func (p *planner) admissible(candidates []member, have []link, home homeSubnet) 
 	subnet := subnetOf(candidates[max(present, 0)])
 	fitting := slicesx.Where(candidates, func(m member) bool { return subnetOf(m) == subnet })
 	if others := slicesx.Without(vmsOf(candidates), vmsOf(fitting)); len(others) > 0 {
-		p.warn("No traffic goes to %s: the VMs of a zone's instance group must all be in subnet %s.", few(others), subnet.name())
+		p.plan.Warn("No traffic goes to %s: the VMs of a zone's instance group must all be in subnet %s.", few(others), subnet.name())
 	}
 	return vmsOf(fitting[:min(len(fitting), vmsInGroup)])
 }

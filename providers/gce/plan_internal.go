@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -29,7 +30,7 @@ func (p *planner) planInternal(ctx context.Context) error {
 	}
 	moves := p.chooseIP(p.rule != nil && linkOf(p.rule.Subnetwork) == link(want.Subnetwork))
 	d := p.compareInternalRule(want)
-	d.note("address", moves)
+	d.Note("address", moves)
 	var address addressPlan
 	if !home.legacy { // which cannot reserve internal addresses
 		if address, err = p.planAddress(ctx, addressPool{subnet: link(want.Subnetwork)}, moves, len(d) > 0); err != nil {
@@ -43,7 +44,7 @@ func (p *planner) planInternal(ctx context.Context) error {
 	}
 	unused, err := p.planBackendService(ctx, link(want.BackendService).name(), home, func() {
 		if len(d) > 0 {
-			p.add(address.reserve...)
+			p.plan.Add(address.reserve...)
 			p.planRuleDeletion("to replace it, for its " + d.String())
 		}
 	})
@@ -58,7 +59,7 @@ func (p *planner) planInternal(ctx context.Context) error {
 			return err
 		}
 	}
-	p.add(address.release...)
+	p.plan.Add(address.release...)
 	p.planAnnotation(link(want.BackendService).name())
 	return p.planUnusedInternalParts(ctx, unused)
 }
@@ -78,7 +79,7 @@ func (p *planner) internalRule(home homeSubnet) (compute.ForwardingRule, error) 
 	switch {
 	case home.legacy:
 		if p.spec.globalAccess || p.spec.subnet != "" {
-			p.warn("ILBOptionsIgnored: a legacy network has neither subnets nor global access.")
+			p.plan.Warn("ILBOptionsIgnored: a legacy network has neither subnets nor global access.")
 		}
 	case p.spec.subnet != "":
 		rule.Subnetwork = p.subnetNamed(p.spec.subnet).String()
@@ -90,12 +91,12 @@ func (p *planner) internalRule(home homeSubnet) (compute.ForwardingRule, error) 
 	return rule, nil
 }
 
-func (p *planner) compareInternalRule(want compute.ForwardingRule) (d differences) {
+func (p *planner) compareInternalRule(want compute.ForwardingRule) (d planning.Differences) {
 	if p.rule != nil {
-		d.note("protocol", p.rule.IPProtocol != string(p.spec.protocol))
-		d.note("ports", p.rule.AllPorts != want.AllPorts || !slicesx.SameSet(p.rule.Ports, want.Ports))
-		d.note("global access", p.rule.AllowGlobalAccess != want.AllowGlobalAccess)
-		d.note("backend service", linkOf(p.rule.BackendService) != link(want.BackendService))
+		d.Note("protocol", p.rule.IPProtocol != string(p.spec.protocol))
+		d.Note("ports", p.rule.AllPorts != want.AllPorts || !slicesx.SameSet(p.rule.Ports, want.Ports))
+		d.Note("global access", p.rule.AllowGlobalAccess != want.AllowGlobalAccess)
+		d.Note("backend service", linkOf(p.rule.BackendService) != link(want.BackendService))
 	}
 	return d
 }
@@ -165,16 +166,16 @@ func (p *planner) planBackendSettings(name string, have *compute.BackendService,
 		p.addLocked(create(backendResource, name, writing(p.cloud, p.api.RegionBackendServices.Insert(p.project, p.region, want))))
 		return
 	}
-	var d differences
-	d.note("protocol", have.Protocol != want.Protocol)
-	d.note("session affinity", cmp.Or(have.SessionAffinity, "NONE") != want.SessionAffinity)
-	d.note("health check", !slices.Equal(linksOf(have.HealthChecks), []link{check}))
+	var d planning.Differences
+	d.Note("protocol", have.Protocol != want.Protocol)
+	d.Note("session affinity", cmp.Or(have.SessionAffinity, "NONE") != want.SessionAffinity)
+	d.Note("health check", !slices.Equal(linksOf(have.HealthChecks), []link{check}))
 	p.planBackendPatch(have, want, groups, d)
 }
 
 // planBackendPatch sends the fields in patch, and the groups, if any differs.
-func (p *planner) planBackendPatch(have, patch *compute.BackendService, groups []link, d differences) {
-	if d.note("groups", !slicesx.SameSet(groupsOf(have), groups)); len(d) == 0 {
+func (p *planner) planBackendPatch(have, patch *compute.BackendService, groups []link, d planning.Differences) {
+	if d.Note("groups", !slicesx.SameSet(groupsOf(have), groups)); len(d) == 0 {
 		return
 	}
 	patch.Fingerprint, patch.Backends, patch.ForceSendFields = have.Fingerprint, backendsFor(groups, have.Backends), []string{"Backends"}

@@ -2,13 +2,13 @@ package gce
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -44,7 +44,7 @@ func (p *planner) readMembers(ctx context.Context) error {
 		case err != nil:
 			return err
 		case vm.project() != p.project || backend.Instance.Region != p.region:
-			p.warn("VM %s gets no traffic, because it is not in project %s and region %s.", vm.name(), p.project, p.region)
+			p.plan.Warn("VM %s gets no traffic, because it is not in project %s and region %s.", vm.name(), p.project, p.region)
 		default:
 			p.members.found = append(p.members.found, member{Backend: backend, vm: vm})
 		}
@@ -73,12 +73,4 @@ func (p *planner) planBatches(kind, name, verb string, vms []link, apply func(co
 	}
 }
 
-// few names the first VMs, since a change may concern thousands.
-func few(vms []link) string {
-	const shown = 5
-	text := strings.Join(slicesx.Map(vms[:min(len(vms), shown)], link.name), ", ")
-	if len(vms) > shown {
-		text += fmt.Sprintf(" and %d more", len(vms)-shown)
-	}
-	return text
-}
+func few(vms []link) string { return commas.Few(slicesx.Map(vms, link.name)) }

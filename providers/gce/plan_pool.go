@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -73,7 +74,7 @@ func (p *planner) planPoolCheck(pool *compute.TargetPool, state probing) {
 // planSwap has the next plan replace the pool, as upstream does, if the
 // credentials have only the permissions that upstream needs.
 func (p *planner) planSwap(detail string, apply action) {
-	p.add(update(poolResource, p.names.balancer, detail, func(ctx context.Context) error {
+	p.plan.Add(update(poolResource, p.names.balancer, detail, func(ctx context.Context) error {
 		err := apply(ctx)
 		if errors.Is(err, driver.ErrForbidden) {
 			p.swapForbidden.Store(true)
@@ -90,7 +91,7 @@ func (p *planner) planNewPool(old *compute.TargetPool) {
 		vms = slicesx.Where(linksOf(old.Instances), func(vm link) bool { return p.members.unresolved.Has(vm.name()) })
 	}
 	first := vms[:min(len(vms), vmsInNewPool)]
-	p.add(create(poolResource, p.names.balancer, writing(p.cloud, p.api.TargetPools.Insert(p.project, p.region, &compute.TargetPool{
+	p.plan.Add(create(poolResource, p.names.balancer, writing(p.cloud, p.api.TargetPools.Insert(p.project, p.region, &compute.TargetPool{
 		Name: p.names.balancer, Description: p.names.description(), SessionAffinity: p.spec.sessionAffinity(),
 		HealthChecks: []string{p.checkLink(external, p.checkName()).String()}, Instances: slicesx.Map(first, link.String),
 	}))))
@@ -128,7 +129,7 @@ func (p *planner) ourCheckAmong(urls []string) string {
 }
 
 func (p *planner) planPoolDeletion() {
-	p.add(disruptive(deletion(poolResource, p.names.balancer, "", func(ctx context.Context) error {
+	p.plan.Add(planning.Disruptive(deletion(poolResource, p.names.balancer, "", func(ctx context.Context) error {
 		return remove(ctx, p.cloud, p.api.TargetPools.Delete(p.project, p.region, p.names.balancer))
 	})))
 }

@@ -103,7 +103,7 @@ type statusPatch struct {
 func (p *planner) planPatch(detail string, patch servicePatch) {
 	service := p.req.Service
 	patch.Metadata.UID = service.UID
-	p.add(update(serviceResource, p.names.service, detail, func(ctx context.Context) error {
+	p.plan.Add(update(serviceResource, p.names.service, detail, func(ctx context.Context) error {
 		body, err := json.Marshal(patch)
 		if err != nil {
 			return err

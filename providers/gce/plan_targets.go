@@ -106,7 +106,7 @@ func (p *planner) wantedTargets(have *compute.Firewall) ([]string, error) {
 		}
 	}
 	if len(uncovered) > 0 {
-		p.warn("Firewall %s does not cover %s. Give each VM one of its target tags, or set node-tags in the config.", have.Name, few(uncovered))
+		p.plan.Warn("Firewall %s does not cover %s. Give each VM one of its target tags, or set node-tags in the config.", have.Name, few(uncovered))
 	}
 	if len(missing) == 0 {
 		return nil, nil

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 )
@@ -140,28 +140,12 @@ func (s *spec) readIP(service *v1.Service) error {
 	return nil
 }
 
-func (s *spec) readSources(r *annotation.Reader, service *v1.Service) error {
-	texts := service.Spec.LoadBalancerSourceRanges
-	fail := func(problem string) error { return errors.New("spec.loadBalancerSourceRanges: " + problem) }
-	if len(texts) == 0 {
-		texts = sourceRanges.Or(r, []string{"0.0.0.0/0"})
-		fail = func(problem string) error { sourceRanges.Reject(r, problem); return nil }
-	}
-	for _, text := range texts {
-		switch prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); {
-		case err != nil:
-			return fail(fmt.Sprintf("%q is not a range such as 192.0.2.0/24", text))
-		case prefix.Addr().Is4():
-			s.sources = append(s.sources, prefix.Masked().String())
-		default:
-			s.warnings = append(s.warnings, fmt.Sprintf("The source range %s has no effect, because the load balancer is IPv4 only.", prefix))
-		}
-	}
-	// A firewall with no sources is open to everyone.
-	if s.sources = slicesx.SortedSet(s.sources); len(s.sources) == 0 {
-		return fail("want at least one IPv4 range")
-	}
-	return nil
+func (s *spec) readSources(r *annotation.Reader, service *v1.Service) (err error) {
+	s.sources, err = planning.Sources{Key: sourceRanges, OtherFamily: func(prefix netip.Prefix) error {
+		s.warnings = append(s.warnings, fmt.Sprintf("The source range %s has no effect, because the load balancer is IPv4 only.", prefix))
+		return nil
+	}}.Read(r, service)
+	return err
 }
 
 func (s spec) sessionAffinity() string {

@@ -3,8 +3,8 @@ package memory_test
 import (
 	"testing"
 
+	"github.com/cloudkeel/cloudkeel/internal/memorytest"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
-	"github.com/cloudkeel/cloudkeel/providers/memory/memorytest"
 )
 
 func TestConformance(t *testing.T) {

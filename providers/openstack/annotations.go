@@ -2,7 +2,6 @@ package openstack
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 
@@ -84,37 +83,4 @@ func parseProxy(text string) (string, error) {
 		return "", nil
 	}
 	return "", errors.New("want true, v1, v2 or false")
-}
-
-// selector holds the labels that a Node needs. An empty value matches any.
-type selector map[string]string
-
-func parseSelector(text string) (selector, error) {
-	parsed := selector{}
-	for _, item := range commaList(text) {
-		key, value, _ := strings.Cut(item, "=")
-		if key = strings.TrimSpace(key); key == "" {
-			return nil, fmt.Errorf("the item %q has no key", item)
-		}
-		parsed[key] = strings.TrimSpace(value)
-	}
-	return parsed, nil
-}
-
-func (s selector) matches(node *v1.Node) bool {
-	for key, want := range s {
-		if value, ok := node.Labels[key]; !ok || want != "" && value != want {
-			return false
-		}
-	}
-	return true
-}
-
-func commaList(text string) (items []string) {
-	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }

@@ -70,18 +70,6 @@ func (p *planner) disruptive(c driver.Change, restsOn ...string) driver.Change {
 	return c
 }
 
-// differences gathers the names of the fields that an update sets.
-type differences []string
-
-func (d *differences) note(differs bool, field string) bool {
-	if differs {
-		*d = append(*d, field)
-	}
-	return differs
-}
-
-func (d differences) String() string { return strings.Join(d, ", ") }
-
 // retagged returns tags with those wanted, and without those no longer wanted.
 // Tags that we never set stay.
 func retagged(tags, wanted, unwanted []string) (result []string, changed bool) {

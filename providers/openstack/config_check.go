@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/providers/config"
 )
 
@@ -89,7 +90,7 @@ func (lb LoadBalancer) validate() error {
 	c.require(lb.MonitorTimeout >= time.Second, "monitor-timeout", "want 1s or more")
 	c.require(lb.MonitorMaxRetries >= 1 && lb.MonitorMaxRetries <= mostProbes, "monitor-max-retries", "want 1 to 10")
 	c.require(lb.MonitorMaxRetriesDown >= 1 && lb.MonitorMaxRetriesDown <= mostProbes, "monitor-max-retries-down", "want 1 to 10")
-	_, err := parseSelector(lb.NodeSelector)
+	_, err := commas.Pairs(lb.NodeSelector)
 	c.parsed(err, "node-selector")
 	return errors.Join(c.err(), lb.Placement.validate(c.section))
 }

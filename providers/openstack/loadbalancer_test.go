@@ -133,6 +133,7 @@ func TestABadServiceWritesNothing(t *testing.T) {
 		"must end in":         ossim.Annotate("default-tls-container-ref=certificate-1"),
 		"nobody could":        sim.From("2001:db8::/32"),
 		"not a range":         sim.Annotate("", v1.AnnotationLoadBalancerSourceRangesKey+"=192.0.2.1"),
+		"lists no range":      sim.Annotate("", v1.AnnotationLoadBalancerSourceRangesKey+"=,"),
 		"not an IP":           ossim.At("web"),
 	} {
 		r.refused(sim.Service("web", edit), word)

@@ -199,5 +199,5 @@ func (s *survey) planStakeDeletion(ctx context.Context, id string, user names, l
 	if takesAll && slices.ContainsFunc(living, func(service *v1.Service) bool { return s.leadsTo(service, *lb) }) {
 		return driver.Plan{}, nil
 	}
-	return p.plan, nil
+	return p.plan.Plan, nil
 }

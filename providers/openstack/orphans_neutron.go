@@ -44,9 +44,9 @@ func (s *survey) groupFootprints(ctx context.Context) (footprints []driver.Footp
 				p := &planner{cloud: s.cloud}
 				named, err := neutronGroups.List(ctx, s.Network, url.Values{"name": {group.Name}})
 				if slices.ContainsFunc(named, func(now groups.SecGroup) bool { return now.ID == group.ID }) {
-					p.add(p.groupDeletion(group))
+					p.plan.Add(p.groupDeletion(group))
 				}
-				return p.plan, err
+				return p.plan.Plan, err
 			},
 		})
 	}
@@ -70,9 +70,9 @@ func (s *survey) addressFootprints() (footprints []driver.Footprint) {
 				p := &planner{cloud: s.cloud}
 				same, err := s.floatingIPsWhere(ctx, "floating_ip_address", ip.FloatingIP, func(now floatingips.FloatingIP) string { return now.FloatingIP })
 				if slices.ContainsFunc(same, func(now floatingips.FloatingIP) bool { return now.ID == ip.ID && now.PortID == "" }) {
-					p.add(p.addressDeletion(ip))
+					p.plan.Add(p.addressDeletion(ip))
 				}
-				return p.plan, err
+				return p.plan.Plan, err
 			},
 		}
 		if strings.Contains(words[1], "/") {

@@ -2,11 +2,11 @@ package openstack
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -28,7 +28,7 @@ type planner struct {
 	// membersSubnet is known once memberSubnet has been called.
 	membersSubnet string
 
-	plan driver.Plan
+	plan planning.Draft
 }
 
 // PlanLoadBalancer implements driver.LoadBalancerPlanner.
@@ -58,7 +58,7 @@ func (c *cloud) PlanLoadBalancer(ctx context.Context, req driver.LoadBalancerReq
 	if err != nil {
 		return driver.Plan{}, err
 	}
-	return p.plan, nil
+	return p.plan.Plan, nil
 }
 
 func (p *planner) planEnsure(ctx context.Context) error {
@@ -99,7 +99,7 @@ func (p *planner) planEnsure(ctx context.Context) error {
 	if err := p.planFloatingIP(ctx); err != nil {
 		return err
 	}
-	p.add(tidyGroup...)
+	p.plan.Add(tidyGroup...)
 	p.planAnnotations()
 	return nil
 }
@@ -181,23 +181,17 @@ func (p *planner) status(address string) *v1.LoadBalancerStatus {
 // warnOfLimits tells of what the Service asks for and will not get.
 func (p *planner) warnOfLimits() {
 	p.plan.Warnings = append(p.plan.Warnings, p.spec.warnings...)
-	if !slices.Contains(p.spec.sourceRanges, p.spec.everyone()) && !p.features.sourceRanges && !p.groupFiltersClients() {
-		p.warn("The source ranges are ignored, so everyone can connect. They need version 2.12 of Octavia's API or, with OVN, manage-security-groups.")
+	if !slices.Contains(p.spec.sourceRanges, p.spec.sources().Everyone()) && !p.features.sourceRanges && !p.groupFiltersClients() {
+		p.plan.Warn("The source ranges are ignored, so everyone can connect. They need version 2.12 of Octavia's API or, with OVN, manage-security-groups.")
 	}
 	if p.spec.zone != "" && !p.features.zones {
-		p.warn("The availability zone is ignored: it needs version 2.14 of Octavia's API, and a provider other than OVN.")
+		p.plan.Warn("The availability zone is ignored: it needs version 2.14 of Octavia's API, and a provider other than OVN.")
 	}
 	if p.spec.flavor != "" && !p.features.flavors {
-		p.warn("The flavor is ignored: it needs version 2.6 of Octavia's API, and a provider other than OVN.")
+		p.plan.Warn("The flavor is ignored: it needs version 2.6 of Octavia's API, and a provider other than OVN.")
 	}
 	if p.req.Service.Spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal && p.spec.monitor == nil {
-		p.warn("With externalTrafficPolicy Local and no health monitor, connections to Nodes without a pod fail. Set %s=true, or create-monitor in the config.",
+		p.plan.Warn("With externalTrafficPolicy Local and no health monitor, connections to Nodes without a pod fail. Set %s=true, or create-monitor in the config.",
 			annMonitor.Name())
 	}
 }
-
-func (p *planner) warn(format string, args ...any) {
-	p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf(format, args...))
-}
-
-func (p *planner) add(changes ...driver.Change) { p.plan.Changes = append(p.plan.Changes, changes...) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -34,7 +35,7 @@ func (p *planner) planCreation(ctx context.Context) error {
 		return err
 	}
 	if p.mark == "" && p.features.tags && p.kubernetes.Load() != nil {
-		p.warn("The load balancer gets no mark of this cluster, so another cluster of the same name could adopt it. Allow the manager to get the namespace kube-system.")
+		p.plan.Warn("The load balancer gets no mark of this cluster, so another cluster of the same name could adopt it. Allow the manager to get the namespace kube-system.")
 	}
 	creation := replanning(change(driver.Create, balancerKind, opts.Name, "", func(ctx context.Context) error {
 		return loadbalancers.Create(ctx, p.LoadBalancer, opts).Err
@@ -43,7 +44,7 @@ func (p *planner) planCreation(ctx context.Context) error {
 		creation.Detail = fmt.Sprintf("in place of %s, which the annotation %s names and which does not exist", p.spec.id, annID.Name())
 		creation.Disruptive, creation.WithoutOptIn = true, driver.Refuse
 	}
-	p.add(creation)
+	p.plan.Add(creation)
 	return nil
 }
 
@@ -101,7 +102,7 @@ func (p *planner) planRecovery() error {
 	if p.spec.id != "" {
 		p.annotate(map[string]*string{annID.Name(): nil})
 	}
-	p.add(deletion)
+	p.plan.Add(deletion)
 	return nil
 }
 
@@ -126,7 +127,7 @@ func (p *planner) planRename() {
 	if p.stake.former == "" {
 		return
 	}
-	p.warn("The cluster's name has changed, so %s becomes %s on load balancer %s.", p.stake.former, p.stake.name, p.stake.ID)
+	p.plan.Warn("The cluster's name has changed, so %s becomes %s on load balancer %s.", p.stake.former, p.stake.name, p.stake.ID)
 	var opts loadbalancers.UpdateOpts
 	if p.stake.Name == p.stake.former {
 		opts.Name, opts.Description = &p.stake.name, new(p.names.description())
@@ -140,7 +141,7 @@ func (p *planner) planRename() {
 
 func (p *planner) updateBalancer(detail string, opts loadbalancers.UpdateOpts) {
 	id := p.stake.ID
-	p.add(p.octaviaChange(driver.Update, balancerKind, id, detail, func(ctx context.Context) error {
+	p.plan.Add(p.octaviaChange(driver.Update, balancerKind, id, detail, func(ctx context.Context) error {
 		return loadbalancers.Update(ctx, p.LoadBalancer, id, opts).Err
 	}))
 }
@@ -157,9 +158,9 @@ func (p *planner) annotate(values map[string]*string) {
 	if k == nil || len(values) == 0 {
 		return
 	}
-	p.add(driver.Change{
+	p.plan.Add(driver.Change{
 		Verb: driver.Update, Kind: "Service", Name: p.req.Service.Name, Optional: true,
-		Detail: "annotations " + differences(slices.Sorted(maps.Keys(values))).String(),
+		Detail: "annotations " + planning.Differences(slices.Sorted(maps.Keys(values))).String(),
 		Apply:  func(ctx context.Context) error { return k.annotate(ctx, p.req.Service, values) },
 	})
 }

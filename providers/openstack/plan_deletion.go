@@ -29,14 +29,14 @@ func (p *planner) planDeletion(ctx context.Context) error {
 	}
 	for _, ip := range released {
 		if ip.PortID == "" && p.disposable(ip) {
-			p.add(p.addressDeletion(ip))
+			p.plan.Add(p.addressDeletion(ip))
 		}
 	}
 	own, err := p.ownGroups(ctx)
 	if err != nil {
 		return err
 	}
-	p.add(slicesx.Map(own, p.groupDeletion)...)
+	p.plan.Add(slicesx.Map(own, p.groupDeletion)...)
 	return p.planForgetting(ctx, slices.ContainsFunc(used, func(lb balancer) bool { return lb.ID == p.spec.id }))
 }
 
@@ -81,11 +81,11 @@ func (p *planner) planDeparture(ctx context.Context, lb *balancer) (err error) {
 	last := len(s.others()) == 0 && !s.foreign && (s.owner || s.joined() && isServiceName(s.Name))
 	// The floating IP goes first, because only the VIP leads to it.
 	if last && s.floatingIP != nil && p.disposable(*s.floatingIP) {
-		p.add(p.addressDeletion(*s.floatingIP))
+		p.plan.Add(p.addressDeletion(*s.floatingIP))
 	}
 	// In ERROR, Octavia refuses to delete children one by one.
 	if last && (*p.cfg.LoadBalancer.CascadeDelete || s.ProvisioningStatus == failed) {
-		p.add(p.balancerDeletion(true))
+		p.plan.Add(p.balancerDeletion(true))
 		return nil
 	}
 
@@ -105,7 +105,7 @@ func (p *planner) planDeparture(ctx context.Context, lb *balancer) (err error) {
 				p.removePool(pool, serviceGone)
 			}
 		}
-		p.add(p.balancerDeletion(false))
+		p.plan.Add(p.balancerDeletion(false))
 	} else {
 		p.removeStrandedPools()
 		if tags, changed := retagged(s.Tags, nil, append(p.formerTags(), s.name)); changed {

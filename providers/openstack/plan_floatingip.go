@@ -46,7 +46,7 @@ func (p *planner) planWithdrawal() {
 		withdrawal = change(driver.Update, addressKind, ip.FloatingIP, "", func(ctx context.Context) error { return p.bind(ctx, *ip, "") })
 	}
 	withdrawal.Detail = "the Service is internal"
-	p.add(p.disruptive(replanning(withdrawal), annInternal.Name()))
+	p.plan.Add(p.disruptive(replanning(withdrawal), annInternal.Name()))
 }
 
 func (p *planner) planFloatingIP(ctx context.Context) error {
@@ -55,7 +55,7 @@ func (p *planner) planFloatingIP(ctx context.Context) error {
 	switch {
 	case p.spec.internal || ipOf(s.VipAddress).Is6() || !s.owner:
 		if unmet {
-			p.warn("spec.loadBalancerIP is ignored: the address stays %s, because a VIP cannot change and only an owner chooses a floating IP.", s.address())
+			p.plan.Warn("spec.loadBalancerIP is ignored: the address stays %s, because a VIP cannot change and only an owner chooses a floating IP.", s.address())
 		}
 		return nil
 	case s.floatingIP != nil && unmet:
@@ -69,15 +69,15 @@ func (p *planner) planFloatingIP(ctx context.Context) error {
 	case err != nil:
 		return err
 	case source.existing != nil:
-		p.add(p.addressChange(change(driver.Update, addressKind, requested, "bind it to the VIP", func(ctx context.Context) error {
+		p.plan.Add(p.addressChange(change(driver.Update, addressKind, requested, "bind it to the VIP", func(ctx context.Context) error {
 			return p.bind(ctx, *source.existing, s.VipPortID)
 		})))
 	case source.network != "":
-		p.add(p.addressChange(change(driver.Create, addressKind, "on network "+source.network, "", func(ctx context.Context) error {
+		p.plan.Add(p.addressChange(change(driver.Create, addressKind, "on network "+source.network, "", func(ctx context.Context) error {
 			return p.allocate(ctx, source, s.VipPortID)
 		})))
 	default:
-		p.warn("The cloud shows no external network, so the Service gets only its VIP. Set floating-network-id, or make the Service internal.")
+		p.plan.Warn("The cloud shows no external network, so the Service gets only its VIP. Set floating-network-id, or make the Service internal.")
 	}
 	return nil
 }
@@ -98,14 +98,14 @@ func (p *planner) planReplacement(ctx context.Context) error {
 		return err
 	}
 	if wanted == nil || wanted.PortID != "" {
-		p.warn("spec.loadBalancerIP %s is not a free floating IP of this project, so the address stays %s.", requested, old.FloatingIP)
+		p.plan.Warn("spec.loadBalancerIP %s is not a free floating IP of this project, so the address stays %s.", requested, old.FloatingIP)
 		return nil
 	}
 	replacement := change(driver.Update, addressKind, requested, "bind it in place of "+old.FloatingIP, func(ctx context.Context) error {
 		return p.replace(ctx, old, *wanted)
 	})
 	replacement.WithoutOptIn = driver.Skip
-	p.add(p.disruptive(replanning(replacement)))
+	p.plan.Add(p.disruptive(replanning(replacement)))
 	return nil
 }
 

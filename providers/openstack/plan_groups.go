@@ -100,7 +100,7 @@ func (p *planner) planGroup(ctx context.Context) (tidy []driver.Change, err erro
 	}
 	if len(own) == 0 {
 		opts := groups.CreateOpts{Name: p.names.group(), Description: p.names.groupDescription()}
-		p.add(replanning(change(driver.Create, groupKind, opts.Name, "", func(ctx context.Context) error { return groups.Create(ctx, p.Network, opts).Err })))
+		p.plan.Add(replanning(change(driver.Create, groupKind, opts.Name, "", func(ctx context.Context) error { return groups.Create(ctx, p.Network, opts).Err })))
 		return nil, nil
 	}
 	group := own[0]
@@ -112,14 +112,14 @@ func (p *planner) planGroup(ctx context.Context) (tidy []driver.Change, err erro
 		removal := change(driver.Delete, "security group rule", r.ID, "", func(ctx context.Context) error { return rules.Delete(ctx, p.Network, r.ID).Err })
 		// A new group lets everything out, which it must not do to the Nodes even briefly.
 		if r.Direction == string(rules.DirEgress) {
-			p.add(removal)
+			p.plan.Add(removal)
 		} else {
 			tidy = append(tidy, removal)
 		}
 	}
 	if missing := slicesx.Without(wanted, slicesx.Map(group.Rules, ruleOf)); len(missing) > 0 {
 		opts := slicesx.Map(missing, func(r rule) rules.CreateOpts { return r.options(group.ID) })
-		p.add(change(driver.Update, groupKind, group.Name, "allow "+strings.Join(slicesx.Map(missing, rule.String), ", "), func(ctx context.Context) error {
+		p.plan.Add(change(driver.Update, groupKind, group.Name, "allow "+strings.Join(slicesx.Map(missing, rule.String), ", "), func(ctx context.Context) error {
 			return rules.CreateBulk(ctx, p.Network, opts).Err
 		}))
 	}
@@ -198,7 +198,7 @@ func (p *planner) planAttachment(ctx context.Context, group groups.SecGroup) err
 		attachment := change(driver.Update, groupKind, group.Name, fmt.Sprintf("attach it to %d Node ports %s subnet %s", len(list), where, memberSubnet),
 			func(ctx context.Context) error { return p.setGroup(ctx, list, group.ID, true) })
 		attachment.WithoutOptIn = fallback
-		p.add(attachment)
+		p.plan.Add(attachment)
 	}
 	attach(within, "in", driver.Proceed)
 	attach(beyond, "outside", driver.Skip)

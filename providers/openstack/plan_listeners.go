@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -64,7 +65,7 @@ func (p *planner) planListener(ctx context.Context, index int, port v1.ServicePo
 	if !found {
 		opts := p.listenerOptions(index, port)
 		opts.LoadbalancerID = p.stake.ID
-		p.add(p.octaviaChange(driver.Create, listenerKind, opts.Name, fmt.Sprintf("%s port %d", opts.Protocol, port.Port), func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Create, listenerKind, opts.Name, fmt.Sprintf("%s port %d", opts.Protocol, port.Port), func(ctx context.Context) error {
 			return listeners.Create(ctx, p.LoadBalancer, opts).Err
 		}))
 		return nil
@@ -109,17 +110,17 @@ func (p *planner) listenerOptions(index int, port v1.ServicePort) listeners.Crea
 func (p *planner) updateListener(l listeners.Listener, rightProtocol bool) {
 	s := p.spec
 	var opts listeners.UpdateOpts
-	var d differences
-	if name := p.renamed(l.Name); d.note(name != l.Name, "name") {
+	var d planning.Differences
+	if name := p.renamed(l.Name); d.Note("name", name != l.Name) {
 		opts.Name = &name
 	}
-	if d.note(l.ConnLimit != s.connections, "connection limit") {
+	if d.Note("connection limit", l.ConnLimit != s.connections) {
 		opts.ConnLimit = &s.connections
 	}
-	if d.note(rightProtocol && l.DefaultTlsContainerRef != s.certificate, "TLS reference") {
+	if d.Note("TLS reference", rightProtocol && l.DefaultTlsContainerRef != s.certificate) {
 		opts.DefaultTlsContainerRef = &s.certificate
 	}
-	if d.note(rightProtocol && (l.InsertHeaders[forwardedForHeader] == "true") != s.forwardedFor, forwardedForHeader) {
+	if d.Note(forwardedForHeader, rightProtocol && (l.InsertHeaders[forwardedForHeader] == "true") != s.forwardedFor) {
 		headers := map[string]string{}
 		maps.Copy(headers, l.InsertHeaders)
 		if delete(headers, forwardedForHeader); s.forwardedFor {
@@ -128,23 +129,23 @@ func (p *planner) updateListener(l listeners.Listener, rightProtocol bool) {
 		opts.InsertHeaders = &headers
 	}
 	has := timeouts{l.TimeoutClientData, l.TimeoutMemberConnect, l.TimeoutMemberData, l.TimeoutTCPInspect}
-	if d.note(p.features.timeouts && has != s.timeouts, "timeouts") {
+	if d.Note("timeouts", p.features.timeouts && has != s.timeouts) {
 		opts.TimeoutClientData, opts.TimeoutMemberConnect = &s.timeouts.clientData, &s.timeouts.memberConnect
 		opts.TimeoutMemberData, opts.TimeoutTCPInspect = &s.timeouts.memberData, &s.timeouts.tcpInspect
 	}
 	allowed := l.AllowedCIDRs
 	if len(allowed) == 0 {
-		allowed = []string{s.everyone()}
+		allowed = []string{s.sources().Everyone()}
 	}
-	if d.note(p.features.sourceRanges && !slicesx.SameSet(allowed, s.sourceRanges), "source ranges") {
+	if d.Note("source ranges", p.features.sourceRanges && !slicesx.SameSet(allowed, s.sourceRanges)) {
 		opts.AllowedCIDRs = &s.sourceRanges
 	}
 	tags, changed := retagged(l.Tags, append([]string{p.stake.name}, s.listenerTags...), append(p.formerTags(), p.previous.listenerTags...))
-	if d.note(p.features.tags && changed, "tags") {
+	if d.Note("tags", p.features.tags && changed) {
 		opts.Tags = &tags
 	}
 	if len(d) > 0 {
-		p.add(p.octaviaChange(driver.Update, listenerKind, l.ID, d.String(), func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Update, listenerKind, l.ID, d.String(), func(ctx context.Context) error {
 			return listeners.Update(ctx, p.LoadBalancer, l.ID, opts).Err
 		}))
 	}
@@ -155,7 +156,7 @@ func (p *planner) removeListener(l listeners.Listener, reason string, restsOn ..
 	if pool, ok := p.children.poolOf(l); ok {
 		p.removePool(pool, reason, restsOn...)
 	}
-	p.add(p.disruptive(p.octaviaChange(driver.Delete, listenerKind, l.ID, reason, func(ctx context.Context) error {
+	p.plan.Add(p.disruptive(p.octaviaChange(driver.Delete, listenerKind, l.ID, reason, func(ctx context.Context) error {
 		return listeners.Delete(ctx, p.LoadBalancer, l.ID).Err
 	}), restsOn...))
 }

@@ -39,7 +39,7 @@ func (p *planner) readTargets(ctx context.Context) error {
 			p.targets = append(p.targets, target{name: node.Name, address: address, server: server})
 		}
 	}
-	for _, node := range slicesx.Where(p.req.Nodes, p.spec.nodes.matches) {
+	for _, node := range slicesx.Where(p.req.Nodes, p.spec.nodes.Matches) {
 		if slices.ContainsFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return ipOf(a.Address).IsValid() }) {
 			take(node, node.Status.Addresses)
 		} else {
@@ -154,7 +154,7 @@ func (p *planner) planMembers(ctx context.Context, pool pools.Pool, port v1.Serv
 		return memberUpdate{member: m, subnet: subnet, setsProbe: probePort != 0 || len(d.reprobed) > 0}
 	})
 	detail := fmt.Sprintf("members: %d to add, %d to change, %d to remove", len(d.missing), len(d.reprobed), len(d.surplus))
-	p.add(p.octaviaChange(driver.Update, poolKind, pool.ID, detail, func(ctx context.Context) error {
+	p.plan.Add(p.octaviaChange(driver.Update, poolKind, pool.ID, detail, func(ctx context.Context) error {
 		return pools.BatchUpdateMembers(ctx, p.LoadBalancer, pool.ID, batch).Err
 	}))
 	return nil
@@ -166,17 +166,17 @@ func (p *planner) changeMembersSingly(pool pools.Pool, d memberDiff, probePort i
 			Name:    cut("member_%s_%s_%d", m.name, m.endpoint.Addr(), m.endpoint.Port()),
 			Address: m.endpoint.Addr().String(), ProtocolPort: int(m.endpoint.Port()), MonitorPort: portOrNull(m.probePort),
 		}
-		p.add(p.octaviaChange(driver.Create, memberKind, opts.Name, "in pool "+pool.ID, func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Create, memberKind, opts.Name, "in pool "+pool.ID, func(ctx context.Context) error {
 			return pools.CreateMember(ctx, p.LoadBalancer, pool.ID, opts).Err
 		}))
 	}
 	for _, id := range d.reprobed {
-		p.add(p.octaviaChange(driver.Update, memberKind, id, "monitor port", func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Update, memberKind, id, "monitor port", func(ctx context.Context) error {
 			return pools.UpdateMember(ctx, p.LoadBalancer, pool.ID, id, probeUpdate(probePort)).Err
 		}))
 	}
 	for _, m := range d.surplus {
-		p.add(p.octaviaChange(driver.Delete, memberKind, m.ID, endpointOf(m).String(), func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Delete, memberKind, m.ID, endpointOf(m).String(), func(ctx context.Context) error {
 			return pools.DeleteMember(ctx, p.LoadBalancer, pool.ID, m.ID).Err
 		}))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -19,7 +20,7 @@ func (p *planner) planPool(ctx context.Context, index int, port v1.ServicePort, 
 	if !found {
 		opts := p.poolOptions(index, port)
 		opts.ListenerID = l.ID
-		p.add(p.octaviaChange(driver.Create, poolKind, opts.Name, "for listener "+l.ID, func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Create, poolKind, opts.Name, "for listener "+l.ID, func(ctx context.Context) error {
 			return pools.Create(ctx, p.LoadBalancer, opts).Err
 		}))
 		return nil
@@ -56,7 +57,7 @@ func (p *planner) planPoolContents(ctx context.Context, index int, port v1.Servi
 	}
 	outdated := monitor != nil && (p.spec.monitor == nil || monitor.Type != p.monitorType(port))
 	if outdated {
-		p.add(p.monitorDeletion(monitor.ID, "it is off, or of another type"))
+		p.plan.Add(p.monitorDeletion(monitor.ID, "it is off, or of another type"))
 	}
 	if err := p.planMembers(ctx, pool, port); err != nil {
 		return err
@@ -66,7 +67,7 @@ func (p *planner) planPoolContents(ctx context.Context, index int, port v1.Servi
 	case monitor == nil || outdated:
 		opts := p.monitorOptions(index, port)
 		opts.PoolID = pool.ID
-		p.add(p.octaviaChange(driver.Create, monitorKind, opts.Name, opts.Type+" for pool "+pool.ID, func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Create, monitorKind, opts.Name, opts.Type+" for pool "+pool.ID, func(ctx context.Context) error {
 			return monitors.Create(ctx, p.LoadBalancer, opts).Err
 		}))
 	default:
@@ -90,23 +91,23 @@ func (p *planner) poolOptions(index int, port v1.ServicePort) pools.CreateOpts {
 
 func (p *planner) updatePool(pool pools.Pool) {
 	var opts pools.UpdateOpts
-	var d differences
-	if name := p.renamed(pool.Name); d.note(name != pool.Name, "name") {
+	var d planning.Differences
+	if name := p.renamed(pool.Name); d.Note("name", name != pool.Name) {
 		opts.Name = &name
 	}
-	if d.note(pool.LBMethod != p.spec.method, "algorithm") {
+	if d.Note("algorithm", pool.LBMethod != p.spec.method) {
 		opts.LBMethod = pools.LBMethod(p.spec.method)
 	}
-	if d.note((pool.Persistence.Type == bySourceIP) != p.spec.sticky, "session affinity") {
+	if d.Note("session affinity", (pool.Persistence.Type == bySourceIP) != p.spec.sticky) {
 		if opts.Persistence = (&pools.SessionPersistence{}); p.spec.sticky { // the SDK sends an empty one as null
 			opts.Persistence.Type = bySourceIP
 		}
 	}
-	if tags, changed := retagged(pool.Tags, p.spec.poolTags, p.previous.poolTags); d.note(p.features.tags && changed, "tags") {
+	if tags, changed := retagged(pool.Tags, p.spec.poolTags, p.previous.poolTags); d.Note("tags", p.features.tags && changed) {
 		opts.Tags = &tags
 	}
 	if len(d) > 0 {
-		p.add(p.octaviaChange(driver.Update, poolKind, pool.ID, d.String(), func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Update, poolKind, pool.ID, d.String(), func(ctx context.Context) error {
 			return pools.Update(ctx, p.LoadBalancer, pool.ID, opts).Err
 		}))
 	}
@@ -115,9 +116,9 @@ func (p *planner) updatePool(pool pools.Pool) {
 // removePool deletes the monitor, and then the pool with its members.
 func (p *planner) removePool(pool pools.Pool, reason string, restsOn ...string) {
 	if pool.MonitorID != "" && !stuck(pool) {
-		p.add(p.disruptive(p.monitorDeletion(pool.MonitorID, reason), restsOn...))
+		p.plan.Add(p.disruptive(p.monitorDeletion(pool.MonitorID, reason), restsOn...))
 	}
-	p.add(p.disruptive(p.octaviaChange(driver.Delete, poolKind, pool.ID, reason, func(ctx context.Context) error {
+	p.plan.Add(p.disruptive(p.octaviaChange(driver.Delete, poolKind, pool.ID, reason, func(ctx context.Context) error {
 		return pools.Delete(ctx, p.LoadBalancer, pool.ID).Err
 	}), restsOn...))
 }
@@ -166,15 +167,15 @@ func (p *planner) monitorOptions(index int, port v1.ServicePort) monitors.Create
 
 func (p *planner) updateMonitor(monitor monitors.Monitor) {
 	var opts monitors.UpdateOpts
-	var d differences
-	if name := p.renamed(monitor.Name); d.note(name != monitor.Name, "name") {
+	var d planning.Differences
+	if name := p.renamed(monitor.Name); d.Note("name", name != monitor.Name) {
 		opts.Name = &name
 	}
-	if want := *p.spec.monitor; d.note(want != probing{monitor.Delay, monitor.Timeout, monitor.MaxRetries, monitor.MaxRetriesDown}, "timing") {
+	if want := *p.spec.monitor; d.Note("timing", want != probing{monitor.Delay, monitor.Timeout, monitor.MaxRetries, monitor.MaxRetriesDown}) {
 		opts.Delay, opts.Timeout, opts.MaxRetries, opts.MaxRetriesDown = want.delay, want.timeout, want.up, want.down
 	}
 	if len(d) > 0 {
-		p.add(p.octaviaChange(driver.Update, monitorKind, monitor.ID, d.String(), func(ctx context.Context) error {
+		p.plan.Add(p.octaviaChange(driver.Update, monitorKind, monitor.ID, d.String(), func(ctx context.Context) error {
 			return monitors.Update(ctx, p.LoadBalancer, monitor.ID, opts).Err
 		}))
 	}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/cloudkeel/cloudkeel/internal/slicesx"
+	"github.com/cloudkeel/cloudkeel/internal/commas"
+	"github.com/cloudkeel/cloudkeel/internal/planning"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 )
 
@@ -36,7 +36,7 @@ type spec struct {
 	method       string
 	sticky       bool
 	monitor      *probing // nil for none
-	nodes        selector
+	nodes        planning.Selector
 
 	balancerTags, listenerTags, poolTags []string
 
@@ -128,9 +128,9 @@ func (r *specReader) readTraffic() {
 	}
 
 	var err error
-	if s.nodes, err = parseSelector(r.overriding(annNodeSelector, r.cfg.NodeSelector)); err != nil {
+	if s.nodes, err = commas.Pairs(r.overriding(annNodeSelector, r.cfg.NodeSelector)); err != nil {
 		annNodeSelector.Reject(r.Reader, err.Error())
-		s.nodes, _ = parseSelector(r.cfg.NodeSelector) // checked at start-up
+		s.nodes, _ = commas.Pairs(r.cfg.NodeSelector) // checked at start-up
 	}
 }
 
@@ -157,37 +157,11 @@ func (r *specReader) readTags() {
 	r.spec.balancerTags, r.spec.listenerTags, r.spec.poolTags = tags(annBalancerTags), tags(annListenerTags), tags(annPoolTags)
 }
 
-// readSourceRanges keeps the ranges of the family that is served, since Octavia
-// refuses the others.
-func (r *specReader) readSourceRanges() error {
-	given, annotated := r.service.Spec.LoadBalancerSourceRanges, annSourceRanges.Get(r.Reader)
-	refuse := func(problem string) error { return errors.New("spec.loadBalancerSourceRanges: " + problem) }
-	if len(given) == 0 {
-		given = annotated
-		refuse = func(problem string) error {
-			annSourceRanges.Reject(r.Reader, problem)
-			return nil
-		}
-	}
-	if len(given) == 0 {
-		r.spec.sourceRanges = []string{r.spec.everyone()}
-		return nil
-	}
-	var ranges []string
-	for _, text := range given {
-		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
-		if err != nil {
-			return refuse(fmt.Sprintf("%q is not a range such as 192.0.2.0/24", text))
-		}
-		if prefix.Addr().Is6() == r.spec.ipv6 {
-			ranges = append(ranges, prefix.Masked().String())
-		}
-	}
-	if len(ranges) == 0 {
-		return refuse("no range is of the Service's first IP family, so nobody could connect")
-	}
-	r.spec.sourceRanges = slicesx.SortedSet(ranges)
-	return nil
+func (s spec) sources() planning.Sources { return planning.Sources{Key: annSourceRanges, IPv6: s.ipv6} }
+
+func (r *specReader) readSourceRanges() (err error) {
+	r.spec.sourceRanges, err = r.spec.sources().Read(r.Reader, r.service)
+	return err
 }
 
 func (r *specReader) checkSpec() error {
@@ -204,13 +178,6 @@ func (r *specReader) checkSpec() error {
 		}
 	}
 	return nil
-}
-
-func (s spec) everyone() string {
-	if s.ipv6 {
-		return "::/0"
-	}
-	return "0.0.0.0/0"
 }
 
 func (s spec) listenerProtocol(port v1.ServicePort) string {

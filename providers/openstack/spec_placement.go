@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 )
 
 // placement is where a load balancer's addresses come from. Any part may be empty.
@@ -74,7 +76,7 @@ func namePattern(pattern string) (func(name string) bool, error) {
 func tagsMatch(pattern string, tags []string) bool {
 	pattern, negated := strings.CutPrefix(pattern, "!")
 	pattern, needsAll := strings.CutPrefix(pattern, "&")
-	wanted, present := commaList(pattern), 0
+	wanted, present := commas.Split(pattern), 0
 	for _, tag := range wanted {
 		if slices.Contains(tags, tag) {
 			present++

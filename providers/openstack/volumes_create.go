@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cloudkeel/cloudkeel/internal/cinder"
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -86,10 +86,7 @@ func (v *cinderVolumes) hintsOf(ctx context.Context, claim driver.Claim) (hints 
 		return hints, fmt.Errorf("reading the claim's affinity: %w", err)
 	}
 	for key, ids := range map[string]*[]string{affinityKey: &hints.SameHost, antiAffinityKey: &hints.DifferentHost} {
-		for item := range strings.SplitSeq(found.Annotations[key], ",") {
-			if item = strings.TrimSpace(item); item == "" {
-				continue
-			}
+		for _, item := range commas.Split(found.Annotations[key]) {
 			id, err := v.Resolve(ctx, item)
 			if err != nil {
 				return hints, fmt.Errorf("annotation %s: %w", key, err)

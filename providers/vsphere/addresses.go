@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -38,7 +39,7 @@ func kubeletIPs(node *v1.Node) []netip.Addr {
 	if node == nil {
 		return nil
 	}
-	return parseIPs(splitList(node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]))
+	return parseIPs(commas.Split(node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]))
 }
 
 // parseIPs drops prefix lengths, and what is no address.

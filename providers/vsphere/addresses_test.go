@@ -16,20 +16,20 @@ import (
 
 func TestByDefaultTheOneIPIsBothInternalAndExternal(t *testing.T) {
 	r := newRig(t)
-	r.Equal("addresses", describe(r.metadata(nodeOf(add(r.Server, 5, "w1"))).NodeAddresses), "Hostname=w1 InternalIP=10.0.0.5 ExternalIP=10.0.0.5")
+	r.Equal("addresses", describe(r.Metadata(nodeOf(add(r.Server, 5, "w1"))).NodeAddresses), "Hostname=w1 InternalIP=10.0.0.5 ExternalIP=10.0.0.5")
 }
 
 func TestABridgeAddressIsNeverReported(t *testing.T) {
 	r := newRig(t, "[Nodes]", "internal-network-subnet-cidr = 172.17.0.0/16")
 	m := add(r.Server, 5, "w1", func(vm *vcsim.VM) { vm.NICs = append([]vcsim.NIC{{IPs: []string{"172.17.0.1"}}}, vm.NICs...) })
-	r.Equal("addresses", describe(r.metadata(nodeOf(m)).NodeAddresses), "Hostname=w1 InternalIP=10.0.0.5 ExternalIP=10.0.0.5")
+	r.Equal("addresses", describe(r.Metadata(nodeOf(m)).NodeAddresses), "Hostname=w1 InternalIP=10.0.0.5 ExternalIP=10.0.0.5")
 }
 
 func TestTheKubeletsNodeIPWinsOverAFloatingAddress(t *testing.T) {
 	r := newRig(t)
 	node := nodeOf(add(r.Server, 5, "w1", func(vm *vcsim.VM) { vm.NICs[0].IPs = []string{"10.0.0.100", "10.0.0.5"} }))
 	node.Annotations = map[string]string{cloudproviderapi.AnnotationAlphaProvidedIPAddr: "10.0.0.5"}
-	narrowed, err := nodehelpers.GetNodeAddressesFromNodeIP("10.0.0.5", r.metadata(node).NodeAddresses)
+	narrowed, err := nodehelpers.GetNodeAddressesFromNodeIP("10.0.0.5", r.Metadata(node).NodeAddresses)
 	r.Must(err)
 	r.Equal("addresses", describe(narrowed), "InternalIP=10.0.0.5 ExternalIP=10.0.0.5 Hostname=w1")
 }

@@ -13,6 +13,7 @@ import (
 	vslmmethods "github.com/vmware/govmomi/vslm/methods"
 	vslmtypes "github.com/vmware/govmomi/vslm/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -50,7 +51,7 @@ func (vc *vCenter) queryCatalog(ctx context.Context, query ...catalogQuery) (ent
 		var page vslmtypes.VslmVsoVStorageObjectQueryResult
 		err := vc.withCatalog(ctx, func(rt soap.RoundTripper, catalog reference) error {
 			reply, err := vslmmethods.VslmListVStorageObjectForSpec(ctx, rt, &vslmtypes.VslmListVStorageObjectForSpec{This: catalog, Query: query, MaxResult: objectsPerPage})
-			page = deref(deref(reply).Returnval)
+			page = opt.Val(opt.Val(reply).Returnval)
 			return err
 		})
 		if err != nil {
@@ -68,7 +69,7 @@ func (vc *vCenter) findDisk(ctx context.Context, id string) (disk, error) {
 	var object types.VStorageObject
 	err := vc.withCatalog(ctx, func(rt soap.RoundTripper, catalog reference) error {
 		reply, err := vslmmethods.VslmRetrieveVStorageObject(ctx, rt, &vslmtypes.VslmRetrieveVStorageObject{This: catalog, Id: types.ID{Id: id}})
-		object = deref(reply).Returnval
+		object = opt.Val(reply).Returnval
 		return err
 	})
 	if fault.Is(err, &types.NotFound{}) || fault.Is(err, &types.InvalidArgument{}) {
@@ -96,9 +97,9 @@ func (vc *vCenter) searchDatastores(ctx context.Context, id string) (object type
 		}
 		err := vc.call(ctx, func(client *vim25.Client) error {
 			reply, err := methods.RetrieveVStorageObject(ctx, client, &types.RetrieveVStorageObject{
-				This: deref(client.ServiceContent.VStorageObjectManager), Id: types.ID{Id: id}, Datastore: store.Self,
+				This: opt.Val(client.ServiceContent.VStorageObjectManager), Id: types.ID{Id: id}, Datastore: store.Self,
 			})
-			object = deref(reply).Returnval
+			object = opt.Val(reply).Returnval
 			return err
 		})
 		if !fault.Is(err, &types.NotFound{}) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 )
 
 const (
@@ -109,7 +111,7 @@ type Subnets []netip.Prefix
 // UnmarshalText reads a comma-separated list.
 func (s *Subnets) UnmarshalText(text []byte) error {
 	*s = nil
-	for _, item := range splitList(string(text)) {
+	for _, item := range commas.Split(string(text)) {
 		subnet, err := netip.ParsePrefix(item)
 		if err != nil {
 			return errors.New("want comma-separated subnets, such as 192.0.2.0/24,2001:db8::/64")
@@ -125,7 +127,7 @@ type NodeLabels map[string]string
 // UnmarshalText reads comma-separated key=value pairs.
 func (l *NodeLabels) UnmarshalText(text []byte) error {
 	*l = NodeLabels{}
-	for _, item := range splitList(string(text)) {
+	for _, item := range commas.Split(string(text)) {
 		key, value, ok := strings.Cut(item, "=")
 		if !ok {
 			return errors.New("want comma-separated key=value pairs")
@@ -191,20 +193,9 @@ func (v VCenter) address() string { return net.JoinHostPort(v.host(), strconv.It
 // firstList returns the items of the first list that has any.
 func firstList(lists ...[]string) []string {
 	for _, list := range lists {
-		if items := splitList(list...); len(items) > 0 {
+		if items := commas.Split(list...); len(items) > 0 {
 			return items
 		}
 	}
 	return nil
-}
-
-// splitList returns the comma-separated items of all the values.
-func splitList(values ...string) []string {
-	var items []string
-	for item := range strings.SplitSeq(strings.Join(values, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloudkeel/cloudkeel/internal/commas"
 	"github.com/cloudkeel/cloudkeel/providers/config"
 )
 
@@ -88,7 +89,7 @@ func (p *problems) checkVCenter(section string, v VCenter) {
 	if _, ok := parseThumbprint(v.Thumbprint); !ok {
 		p.add(section, "thumbprint", "want the certificate's SHA-1 or SHA-256 sum in hex, as in AB:CD:...")
 	}
-	for _, family := range splitList(v.IPFamilies...) {
+	for _, family := range commas.Split(v.IPFamilies...) {
 		if !strings.EqualFold(family, ipv4) && !strings.EqualFold(family, ipv6) {
 			p.add(section, "ip-family", "want ipv4, ipv6 or both")
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -45,7 +46,7 @@ func (c *creations) doubt() {
 func (vc *vCenter) recentlyMade(ctx context.Context, name string) (ids []string, err error) {
 	var manager reference
 	if err := vc.call(ctx, func(client *vim25.Client) error {
-		manager = deref(client.ServiceContent.TaskManager)
+		manager = opt.Val(client.ServiceContent.TaskManager)
 		return nil
 	}); err != nil {
 		return nil, err

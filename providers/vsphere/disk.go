@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -166,7 +167,7 @@ func (d disks) DeleteVolume(ctx context.Context, volume driver.Volume) error {
 	}
 	return k.vCenter.run(ctx, func(rt soap.RoundTripper, manager reference) (reference, error) {
 		reply, err := methods.DeleteVStorageObject_Task(ctx, rt, &types.DeleteVStorageObject_Task{This: manager, Id: k.Id, Datastore: k.backing.Datastore})
-		return deref(reply).Returnval, err
+		return opt.Val(reply).Returnval, err
 	})
 }
 
@@ -185,13 +186,6 @@ func (d disks) ExpandVolume(ctx context.Context, volume driver.Volume, size int6
 		reply, err := methods.ExtendDisk_Task(ctx, rt, &types.ExtendDisk_Task{
 			This: manager, Id: k.Id, Datastore: k.backing.Datastore, NewCapacityInMB: size / driver.MiB,
 		})
-		return deref(reply).Returnval, err
+		return opt.Val(reply).Returnval, err
 	})
-}
-
-func deref[T any](p *T) (value T) {
-	if p != nil {
-		value = *p
-	}
-	return value
 }

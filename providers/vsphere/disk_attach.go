@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -135,6 +136,6 @@ func (m vm) reconfigure(ctx context.Context, changes ...types.BaseVirtualDeviceC
 		reply, err := methods.ReconfigVM_Task(ctx, rt, &types.ReconfigVM_Task{
 			This: m.ref, Spec: types.VirtualMachineConfigSpec{ChangeVersion: m.hardware.version, DeviceChange: changes},
 		})
-		return deref(reply).Returnval, err
+		return opt.Val(reply).Returnval, err
 	})
 }

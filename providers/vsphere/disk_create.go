@@ -10,6 +10,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -114,7 +115,7 @@ func (s site) create(ctx context.Context, spec diskSpec) (string, error) {
 		reply, err := methods.CreateDisk_Task(ctx, rt, &types.CreateDisk_Task{This: manager, Spec: types.VslmCreateSpec{
 			Name: spec.name, CapacityInMB: spec.size / driver.MiB, KeepAfterDeleteVm: new(true), BackingSpec: backing, Profile: profileOf(s.policy.id),
 		}})
-		return deref(reply).Returnval, err
+		return opt.Val(reply).Returnval, err
 	})
 	if err != nil {
 		if !errors.Is(err, driver.ErrRejected) {

@@ -273,7 +273,7 @@ func TestOnlyVolumesMakeTheWatchReadHardware(t *testing.T) {
 	disksSeen := func() int {
 		return len(r.Provider.Driver().(*cloud).remembered().withUUID(biosUUID(m.VolumeNodeID).canonical())[0].hardware.disks)
 	}
-	r.metadata(nodeOf(m))
+	r.Metadata(nodeOf(m))
 	r.Equal("disks that a manager sees", disksSeen(), 0)
 	r.Attach(r.CreateVolume(claim("data", nil)), m)
 	r.Equal("disks that the CSI driver sees", disksSeen(), 2)

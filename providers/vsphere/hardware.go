@@ -7,6 +7,7 @@ import (
 
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -130,7 +131,7 @@ func (s survey) holders(server *vCenter) holders {
 }
 
 func diskKey(device *types.VirtualDisk) string {
-	if id := deref(device.VDiskId).Id; id != "" {
+	if id := opt.Val(device.VDiskId).Id; id != "" {
 		return id
 	}
 	if backing, ok := device.Backing.(types.BaseVirtualDeviceFileBackingInfo); ok {

@@ -42,12 +42,12 @@ func TestAVMIsFoundByEachOfItsNames(t *testing.T) {
 	m := add(r.Server, 2, "Worker.Example.com", func(vm *vcsim.VM) { vm.UUID = uuid })
 	for name, systemUUID := range map[string]string{"straight": uuid, "swapped": swapped, "worker.example.com": "not-a-uuid", "10.0.0.2": ""} {
 		r.later()
-		r.Equal("provider ID of "+name, r.metadata(newNode(name, systemUUID)).ProviderID, m.ProviderID)
+		r.Equal("provider ID of "+name, r.Metadata(newNode(name, systemUUID)).ProviderID, m.ProviderID)
 	}
-	r.Equal("provider ID when the system UUID is no VM's", r.metadata(newNode("10.0.0.2", missingID[len(scheme):])).ProviderID, m.ProviderID)
+	r.Equal("provider ID when the system UUID is no VM's", r.Metadata(newNode("10.0.0.2", missingID[len(scheme):])).ProviderID, m.ProviderID)
 	for _, id := range []string{scheme + swapped, uuid, scheme + uuid + " "} {
 		r.later()
-		metadata := r.metadata(fakecluster.Node("any", id))
+		metadata := r.Metadata(fakecluster.Node("any", id))
 		r.Equal("provider ID and host name", []string{metadata.ProviderID, metadata.NodeAddresses[0].Address}, []string{id, "Worker.Example.com"})
 	}
 	r.metadataFails(newNode("display-2", ""), "not found")
@@ -58,7 +58,7 @@ func TestOnlyTheConfiguredDatacentersAreSearched(t *testing.T) {
 	inside, outside := add(server, 1, "inside", inOtherDatacenter), add(server, 2, "outside")
 	for _, datacenter := range []string{vcsim.OtherDatacenter, "/" + vcsim.OtherDatacenter, server.Reference(vcsim.OtherDatacenter)} {
 		r := rigOn(t, server, account+server.Section("a")+"datacenters = "+datacenter)
-		r.Equal("provider ID", r.metadata(nodeOf(inside)).ProviderID, inside.ProviderID)
+		r.Equal("provider ID", r.Metadata(nodeOf(inside)).ProviderID, inside.ProviderID)
 		r.metadataFails(newNode(outside.NodeName, ""), "not found")
 		r.Join(inside)
 		r.kept(r.Join(outside), "outside the configured datacenters")
@@ -75,7 +75,7 @@ func TestTwoEntriesForOneServerDoNotMakeAVMAmbiguous(t *testing.T) {
 	server := startVCenter(t)
 	r := rigOn(t, server, account+server.Section("a")+server.Section("b"))
 	m := add(server, 1, "w1")
-	r.Equal("provider ID", r.metadata(newNode("w1", "")).ProviderID, m.ProviderID)
+	r.Equal("provider ID", r.Metadata(newNode("w1", "")).ProviderID, m.ProviderID)
 }
 
 func TestAnInaccessibleVMKeepsItsNodeUntilItIsDestroyed(t *testing.T) {
@@ -83,7 +83,7 @@ func TestAnInaccessibleVMKeepsItsNodeUntilItIsDestroyed(t *testing.T) {
 	r.Join(add(r.Server, 1, "w1"))
 	m := add(r.Server, 2, "w2")
 	node := r.Join(m)
-	r.metadata(node)
+	r.Metadata(node)
 
 	r.Edit(m.ProviderID, func(vm *vcsim.VM) { vm.Inaccessible = true })
 	r.Equal("fate while inaccessible", r.fate(node), "exists")
@@ -106,7 +106,7 @@ func TestAReplacedVMsNewNodeGetsTheNewUUID(t *testing.T) {
 			r.Cluster.PutNode(nodeOf(add(r.Server, 10+n, "other-"+string(rune('a'+n)))))
 		}
 		node := r.Cluster.PutNode(nodeOf(old))
-		r.Equal("first provider ID", r.metadata(node).ProviderID, old.ProviderID)
+		r.Equal("first provider ID", r.Metadata(node).ProviderID, old.ProviderID)
 
 		r.Terminate(old)
 		replacement := add(r.Server, 2, "w1")
@@ -114,7 +114,7 @@ func TestAReplacedVMsNewNodeGetsTheNewUUID(t *testing.T) {
 			replacement.SystemUUID = ""
 			r.later()
 		}
-		metadata := r.metadata(nodeOf(replacement))
+		metadata := r.Metadata(nodeOf(replacement))
 		r.Equal("second provider ID", metadata.ProviderID, replacement.ProviderID)
 		r.Equal("address", metadata.NodeAddresses[1].Address, "10.0.0.2")
 	}
@@ -132,14 +132,14 @@ func TestANodeThatRegistersBeforeItsGuestReportsIsKeptAndLaterInitialised(t *tes
 		vm.HostName, vm.NICs = "w2", []vcsim.NIC{{Network: vcsim.FrontNetwork, IPs: []string{"10.0.0.2"}}}
 	})
 	r.Clock.Step(secondLookAge)
-	r.Equal("addresses", describe(r.metadata(nodeOf(m)).NodeAddresses), "Hostname=w2 InternalIP=10.0.0.2 ExternalIP=10.0.0.2")
+	r.Equal("addresses", describe(r.Metadata(nodeOf(m)).NodeAddresses), "Hostname=w2 InternalIP=10.0.0.2 ExternalIP=10.0.0.2")
 }
 
 func TestTheSystemUUIDDecidesBetweenNamesakesAndNothingElseDoes(t *testing.T) {
 	r := newRig(t)
 	first, second := add(r.Server, 1, "master0"), add(r.Server, 2, "master0", inFolder)
-	r.Equal("first", r.metadata(nodeOf(first)).ProviderID, first.ProviderID)
-	r.Equal("second", r.metadata(nodeOf(second)).ProviderID, second.ProviderID)
+	r.Equal("first", r.Metadata(nodeOf(first)).ProviderID, first.ProviderID)
+	r.Equal("second", r.Metadata(nodeOf(second)).ProviderID, second.ProviderID)
 	r.metadataFails(newNode("master0", ""), "ambiguous", "display-1", "display-2")
 }
 
@@ -150,7 +150,7 @@ func TestACopiedVMWithTheSameUUIDIsNotMistakenForTheNodes(t *testing.T) {
 	add(r.Server, 1, "w1", asCopy, func(vm *vcsim.VM) { vm.Off = true })
 	add(r.Server, 2, "clone", asCopy)
 	node := r.Join(m)
-	r.Equal("address", r.metadata(node).NodeAddresses[1].Address, "10.0.0.5")
+	r.Equal("address", r.Metadata(node).NodeAddresses[1].Address, "10.0.0.5")
 	shutdown, err := r.Instances().InstanceShutdown(r.Context(), node)
 	r.Must(err)
 	r.Equal("shut down", shutdown, false)
@@ -165,7 +165,7 @@ func TestAGuestThatStopsReportingItsCardKeepsItsNodeAndAddresses(t *testing.T) {
 	r.Join(add(r.Server, 1, "w1"))
 	m := add(r.Server, 2, "w2")
 	node := r.Join(m)
-	r.metadata(node)
+	r.Metadata(node)
 	for _, nics := range [][]vcsim.NIC{{{IPs: []string{"100.64.0.1"}}, {IPs: []string{"100.64.0.2"}}}, nil} {
 		r.Edit(m.ProviderID, func(vm *vcsim.VM) { vm.NICs = nics })
 		r.Equal("fate", r.fate(node), "exists")
@@ -206,7 +206,7 @@ func TestASuddenlyEmptyInventoryDeletesNothing(t *testing.T) {
 	r := newRig(t)
 	m := add(r.Server, 1, "w1")
 	node := r.Join(m)
-	r.metadata(node)
+	r.Metadata(node)
 	r.Terminate(m) // just how a withdrawn permission looks
 	r.kept(node, "permissions")
 }
@@ -220,7 +220,7 @@ func TestSkipNodeDeletionKeepsANodeWhoseVMIsGone(t *testing.T) {
 
 func TestConfiguredLabelsReachANewNode(t *testing.T) {
 	r := newRig(t, "[Nodes]", "labels = example.com/site=north, example.com/vm=")
-	r.Equal("labels", r.metadata(nodeOf(r.Launch())).AdditionalLabels, map[string]string{"example.com/site": "north", "example.com/vm": ""})
+	r.Equal("labels", r.Metadata(nodeOf(r.Launch())).AdditionalLabels, map[string]string{"example.com/site": "north", "example.com/vm": ""})
 }
 
 func TestSystemNamesAreUpstreams(t *testing.T) {

@@ -74,7 +74,7 @@ func TestLoginsBackOffUntilTheNewPasswordArrivesAndThenUseItAtOnce(t *testing.T)
 			}
 			store(vcsim.Password)
 			node := nodeOf(r.Launch())
-			r.metadata(node)
+			r.Metadata(node)
 			r.Equal("logins at the start", r.logins(), 2)
 
 			r.SetPassword("second-password")
@@ -89,7 +89,7 @@ func TestLoginsBackOffUntilTheNewPasswordArrivesAndThenUseItAtOnce(t *testing.T)
 			r.Equal("failed logins, of the five that lock an account", r.logins(), 4)
 
 			store("second-password")
-			r.Equal("zone", r.metadata(node).Zone, "zone-cluster")
+			r.Equal("zone", r.Metadata(node).Zone, "zone-cluster")
 		})
 	}
 }
@@ -117,7 +117,7 @@ func TestAVCentersOwnSecretBeatsTheGlobalOneAndOutlivesItsDeletion(t *testing.T)
 	r.Equal("logins without credentials", r.logins(), 0)
 
 	r.putSecret("own", secretData{"server_x": []byte("127.0.0.1"), "username_x": []byte(vcsim.User), "password_x": []byte(vcsim.Password)})
-	r.metadata(node)
+	r.Metadata(node)
 	r.Must(r.Cluster.Client.CoreV1().Secrets("kube-system").Delete(r.Context(), "own", metav1.DeleteOptions{}))
 	r.EndSessions()
 	r.Equal("fate", r.fate(node), "exists")
@@ -126,7 +126,7 @@ func TestAVCentersOwnSecretBeatsTheGlobalOneAndOutlivesItsDeletion(t *testing.T)
 func TestInlineCredentialsStandInForAStaleSecret(t *testing.T) {
 	r := newRig(t, globalSecret)
 	r.putSecret("shared", withPassword("stale"))
-	r.metadata(nodeOf(r.Launch()))
+	r.Metadata(nodeOf(r.Launch()))
 	r.Equal("logins", r.logins(), 2)
 }
 
@@ -192,7 +192,7 @@ func TestASessionManagersSessionIsCloned(t *testing.T) {
 	withToken("wrong")
 	r.metadataFails(node, "session manager", "403")
 	withToken("right")
-	calls := r.Calls(func() { r.Equal("addresses", len(r.metadata(node).NodeAddresses), 3) })
+	calls := r.Calls(func() { r.Equal("addresses", len(r.Metadata(node).NodeAddresses), 3) })
 	r.Equal("logins", len(calls.Of("Login"))+len(calls.Of("POST session")), 0)
 
 	// vcsim does not take a SOAP session for REST, so only the request is checked.
@@ -218,7 +218,7 @@ func TestTheCertificateIsChecked(t *testing.T) {
 	} {
 		r := rigOn(t, server, fmt.Sprintf("%sserver = 127.0.0.1\nport = %d\n%s", account, server.Port(), setting))
 		if wantErr == "" {
-			r.metadata(node)
+			r.Metadata(node)
 		} else {
 			r.Equal("calls with "+setting, len(r.Calls(func() { r.metadataFails(node, wantErr) })), 0)
 		}
@@ -236,7 +236,7 @@ func TestTheCertificateIsChecked(t *testing.T) {
 
 func TestBothSessionsEndWithTheManager(t *testing.T) {
 	r := newRig(t, tagZones)
-	r.metadata(nodeOf(r.Launch()))
+	r.Metadata(nodeOf(r.Launch()))
 	ctx, stop := context.WithCancel(t.Context())
 	r.Provider.Driver().(driver.Initializer).Initialize(ctx, driver.Cluster{Client: r.Cluster.Client})
 	stop()
@@ -281,5 +281,5 @@ func TestNewWorksWithoutKubernetes(t *testing.T) {
 	r.Provider, err = New(t.Context(), cfg)
 	r.Must(err)
 	m := r.Launch()
-	r.Equal("provider ID", r.metadata(nodeOf(m)).ProviderID, m.ProviderID)
+	r.Equal("provider ID", r.Metadata(nodeOf(m)).ProviderID, m.ProviderID)
 }

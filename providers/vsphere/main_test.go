@@ -96,13 +96,6 @@ func (r rig) tryMetadata(node *v1.Node) (*cloudprovider.InstanceMetadata, error)
 	return r.Instances().InstanceMetadata(r.Context(), node)
 }
 
-func (r rig) metadata(node *v1.Node) *cloudprovider.InstanceMetadata {
-	r.Helper()
-	metadata, err := r.tryMetadata(node)
-	r.Must(err)
-	return metadata
-}
-
 func (r rig) metadataFails(node *v1.Node, parts ...string) {
 	r.Helper()
 	_, err := r.tryMetadata(node)

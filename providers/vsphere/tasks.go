@@ -14,6 +14,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -73,7 +74,7 @@ func (vc *vCenter) run(ctx context.Context, start starter) error {
 func (vc *vCenter) start(ctx context.Context, start starter) (started reference, err error) {
 	refused := true // until something is sent
 	err = vc.call(ctx, func(client *vim25.Client) (err error) {
-		started, err = start(methodNamer{client.Client}, deref(client.ServiceContent.VStorageObjectManager))
+		started, err = start(methodNamer{client.Client}, opt.Val(client.ServiceContent.VStorageObjectManager))
 		refused = isFault(err)
 		return err
 	})

@@ -30,7 +30,7 @@ func TestFiveThousandNodesInitialiseInAtMost150Calls(t *testing.T) {
 	}
 	calls := r.Calls(func() {
 		for _, m := range machines {
-			if metadata := r.metadata(nodeOf(m)); metadata.ProviderID != m.ProviderID || metadata.Zone == "" {
+			if metadata := r.Metadata(nodeOf(m)); metadata.ProviderID != m.ProviderID || metadata.Zone == "" {
 				t.Fatalf("%s got %+v", m.NodeName, metadata)
 			}
 			r.Clock.Step(lasting / count)
@@ -44,8 +44,8 @@ func TestFiveThousandNodesInitialiseInAtMost150Calls(t *testing.T) {
 
 func TestALookupAfterTheFirstCostsOneCall(t *testing.T) {
 	r := newRig(t)
-	r.metadata(nodeOf(r.Launch()))
-	r.Equal("calls", r.Calls(func() { r.metadata(nodeOf(r.Launch())) }).Operations(), []string{"WaitForUpdatesEx"})
+	r.Metadata(nodeOf(r.Launch()))
+	r.Equal("calls", r.Calls(func() { r.Metadata(nodeOf(r.Launch())) }).Operations(), []string{"WaitForUpdatesEx"})
 }
 
 // twoVCenters returns a rig on vCenter a, and vCenter b.
@@ -60,7 +60,7 @@ func TestWithOneVCenterDownTheOthersNodesInitialiseAndNoneIsDeleted(t *testing.T
 		destroyed := add(r.Server, 2, "a2")
 		r.Join(add(r.Server, 1, "a1"), destroyed, add(b, 3, "b1"), add(b, 4, "b2"))
 		if !downFromTheStart {
-			r.metadata(r.Nodes[0])
+			r.Metadata(r.Nodes[0])
 		}
 		end := b.Kit().Inject(sim.Always(sim.Failed))
 		r.Terminate(destroyed)
@@ -69,7 +69,7 @@ func TestWithOneVCenterDownTheOthersNodesInitialiseAndNoneIsDeleted(t *testing.T
 		for n := 10; n < 30; n++ {
 			joining = append(joining, add(r.Server, n, fmt.Sprint("new-", n)))
 		}
-		r.Equal("provider ID by name", r.metadata(newNode("new-10", "")).ProviderID, joining[0].ProviderID)
+		r.Equal("provider ID by name", r.Metadata(newNode("new-10", "")).ProviderID, joining[0].ProviderID)
 		for _, m := range joining {
 			r.Equal("placement", r.placement(m), "region-0/zone-cluster")
 		}
@@ -80,7 +80,7 @@ func TestWithOneVCenterDownTheOthersNodesInitialiseAndNoneIsDeleted(t *testing.T
 
 		end()
 		r.Equal("fate of b1 afterwards", r.fate(r.Nodes[2]), "exists")
-		r.metadata(r.Nodes[0])
+		r.Metadata(r.Nodes[0])
 		r.Equal("fate of the destroyed VM's Node afterwards", r.fate(r.Nodes[1]), "deleted")
 	}
 }
@@ -111,7 +111,7 @@ func TestAVCenterThatTimesOutTiesUpNoWorker(t *testing.T) {
 
 	stranded := nodeOf(add(b, 9, "b1"))
 	for n := 1; n <= 3; n++ {
-		r.metadata(nodeOf(add(r.Server, n, fmt.Sprint("a", n))))
+		r.Metadata(nodeOf(add(r.Server, n, fmt.Sprint("a", n))))
 		r.metadataFails(stranded, "vCenter b", "deadline exceeded")
 	}
 	if calls.Load() > 2 {
@@ -140,12 +140,12 @@ func TestAPageThatTimesOutIsNotSkipped(t *testing.T) {
 	var err error
 	r.Provider, err = NewFromClients(t.Context(), Config{}, map[string]Clients{"a": {SOAP: client}})
 	r.Must(err)
-	r.metadata(nodeOf(r.Launch()))
+	r.Metadata(nodeOf(r.Launch()))
 
 	m := r.Launch()
 	timeOut.Store(true)
 	r.metadataFails(nodeOf(m), "deadline exceeded")
-	r.Equal("provider ID", r.metadata(nodeOf(m)).ProviderID, m.ProviderID)
+	r.Equal("provider ID", r.Metadata(nodeOf(m)).ProviderID, m.ProviderID)
 }
 
 func TestOneVCenterDoesNotVouchForAnother(t *testing.T) {
@@ -154,14 +154,14 @@ func TestOneVCenterDoesNotVouchForAnother(t *testing.T) {
 	hidden := []drivertest.Machine{add(b, 2, "b1"), add(b, 3, "b2")}
 	r.Join(add(r.Server, 1, "a1"), hidden[0], hidden[1])
 	for _, node := range r.Nodes {
-		r.metadata(node)
+		r.Metadata(node)
 	}
 	b.Terminate(hidden[0]) // just how a permission withdrawn from a folder looks
 	b.Terminate(hidden[1])
 	r.kept(r.Nodes[1], "neither was any other")
 
 	r.Rig.Restart()
-	r.metadata(r.Nodes[0])
+	r.Metadata(r.Nodes[0])
 	r.kept(r.Nodes[1], "neither was any other")
 }
 
@@ -169,7 +169,7 @@ func TestAVMThatMovesToAnotherVCenterKeepsItsNode(t *testing.T) {
 	r, b := twoVCenters(t)
 	m := add(r.Server, 2, "mover")
 	node := r.Join(add(r.Server, 1, "a1"), m)
-	r.metadata(node)
+	r.Metadata(node)
 	add(b, 2, "mover")
 	r.Terminate(m)
 	r.Equal("fate", r.fate(node), "exists")
@@ -181,7 +181,7 @@ func TestTheInventoryRecoversWithinOneLookup(t *testing.T) {
 			r := newRig(t, tagZones)
 			doomed := r.Launch()
 			node := r.Join(r.Launch(), doomed)
-			r.metadata(node)
+			r.Metadata(node)
 
 			upset(r.Server)
 			r.Terminate(doomed)
@@ -209,10 +209,10 @@ func TestTheInventoryRecoversWithinOneLookup(t *testing.T) {
 
 func TestALostUpdateIsMadeUpForWithoutLeakingTheWatch(t *testing.T) {
 	r := newRig(t)
-	r.metadata(nodeOf(r.Launch()))
+	r.Metadata(nodeOf(r.Launch()))
 	m := r.Launch()
 	r.Rig.Kit.Inject(sim.AtCall(1, sim.LostReply))
-	calls := r.Calls(func() { r.Equal("provider ID", r.metadata(nodeOf(m)).ProviderID, m.ProviderID) })
+	calls := r.Calls(func() { r.Equal("provider ID", r.Metadata(nodeOf(m)).ProviderID, m.ProviderID) })
 	r.Equal("logins, and collectors and views freed",
 		[]int{len(calls.Of("Login")), len(calls.Of("DestroyPropertyCollector")), len(calls.Of("DestroyView"))}, []int{0, 1, 2})
 }
@@ -241,8 +241,8 @@ func TestTheRoundTripCountBoundsAttempts(t *testing.T) {
 func TestTheWatchIsMadeAnewEveryHour(t *testing.T) {
 	r := newRig(t)
 	node := r.Join(r.Launch())
-	r.metadata(node)
+	r.Metadata(node)
 	r.Clock.Step(watchLifetime)
-	calls := r.Calls(func() { r.metadata(node) })
+	calls := r.Calls(func() { r.Metadata(node) })
 	r.Equal("collectors freed and made", []int{len(calls.Of("DestroyPropertyCollector")), len(calls.Of("CreatePropertyCollector"))}, []int{1, 1})
 }

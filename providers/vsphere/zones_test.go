@@ -11,7 +11,7 @@ import (
 
 func (r rig) placement(m drivertest.Machine) string {
 	r.Helper()
-	metadata := r.metadata(nodeOf(m))
+	metadata := r.Metadata(nodeOf(m))
 	return metadata.Region + "/" + metadata.Zone
 }
 
@@ -76,7 +76,7 @@ func TestATagFailureHoldsUpOnlyNewNodes(t *testing.T) {
 	simtest.Fails(t, err, "reading tags")
 
 	node := r.Join(m)
-	r.Equal("addresses of an old Node", len(r.metadata(node).NodeAddresses), 3)
+	r.Equal("addresses of an old Node", len(r.Metadata(node).NodeAddresses), 3)
 	r.Equal("attempts to log in", len(r.Rig.Kit.Calls().Of("POST session")), 1)
 	r.Equal("fate", r.fate(node), "exists")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -17,7 +18,7 @@ func (s *State) putBalancer(id string, lb *armnetwork.LoadBalancer) *apiError {
 	if old != nil {
 		id = *old.ID
 	}
-	p := new(deref(lb.Properties))
+	p := new(opt.Val(lb.Properties))
 	if err := cmp.Or(
 		checkLocation(lb.Location),
 		nameChildren(id+"/frontendIPConfigurations", p.FrontendIPConfigurations, func(c *armnetwork.FrontendIPConfiguration) (*string, **string) { return c.Name, &c.ID }),
@@ -29,13 +30,13 @@ func (s *State) putBalancer(id string, lb *armnetwork.LoadBalancer) *apiError {
 	); err != nil {
 		return err
 	}
-	if deref(deref(lb.SKU).Name) != armnetwork.LoadBalancerSKUNameStandard {
+	if opt.Val(opt.Val(lb.SKU).Name) != armnetwork.LoadBalancerSKUNameStandard {
 		return invalid("BasicSkuRetired", "A load balancer must be of the Standard SKU.")
 	}
-	if err := cmp.Or(s.placeFrontends(id, p.FrontendIPConfigurations, deref(deref(old).Properties).FrontendIPConfigurations), checkProbes(p.Probes), checkRules(p)); err != nil {
+	if err := cmp.Or(s.placeFrontends(id, p.FrontendIPConfigurations, opt.Val(opt.Val(old).Properties).FrontendIPConfigurations), checkProbes(p.Probes), checkRules(p)); err != nil {
 		return err
 	}
-	for _, pool := range deref(deref(old).Properties).BackendAddressPools {
+	for _, pool := range opt.Val(opt.Val(old).Properties).BackendAddressPools {
 		if !slices.ContainsFunc(p.BackendAddressPools, func(kept *armnetwork.BackendAddressPool) bool { return same(kept.ID, pool.ID) }) && s.poolInUse(*pool.ID) {
 			return invalid("LoadBalancerBackendAddressPoolInUse", "The pool %s has members.", *pool.Name)
 		}
@@ -64,8 +65,8 @@ func (s *State) attachPublicIPs(balancer string, frontends []*armnetwork.Fronten
 		}
 	}
 	for id, ip := range s.PublicIPs {
-		before := deref(ip.Properties.IPConfiguration).ID
-		if (holders[id] != nil || key(parent(deref(before))) == key(balancer)) && !same(before, deref(holders[id]).ID) {
+		before := opt.Val(ip.Properties.IPConfiguration).ID
+		if (holders[id] != nil || key(parent(opt.Val(before))) == key(balancer)) && !same(before, opt.Val(holders[id]).ID) {
 			ip.Properties.IPConfiguration, ip.Etag = holders[id], s.etag()
 		}
 	}
@@ -74,11 +75,11 @@ func (s *State) attachPublicIPs(balancer string, frontends []*armnetwork.Fronten
 func (s *State) placeFrontends(balancer string, frontends, old []*armnetwork.FrontendIPConfiguration) *apiError {
 	addresses, public := sets.New[string](), sets.New[bool]()
 	for _, f := range frontends {
-		f.Properties = new(deref(f.Properties))
+		f.Properties = new(opt.Val(f.Properties))
 		p := f.Properties
 		var address string
 		if p.PublicIPAddress != nil {
-			ip := s.PublicIPs[key(deref(p.PublicIPAddress.ID))]
+			ip := s.PublicIPs[key(opt.Val(p.PublicIPAddress.ID))]
 			if ip == nil {
 				return invalid("InvalidResourceReference", "The public IP of %s was not found.", *f.Name)
 			}
@@ -103,11 +104,11 @@ func (s *State) placeFrontends(balancer string, frontends, old []*armnetwork.Fro
 
 func (s *State) placePrivately(f, before *armnetwork.FrontendIPConfiguration) *apiError {
 	p := f.Properties
-	subnet := s.Subnets[key(deref(deref(p.Subnet).ID))]
+	subnet := s.Subnets[key(opt.Val(opt.Val(p.Subnet).ID))]
 	if subnet == nil {
 		return invalid("InvalidResourceReference", "The subnet of %s was not found.", *f.Name)
 	}
-	if before != nil && !slicesx.SameSet(slicesx.Map(before.Zones, deref), slicesx.Map(f.Zones, deref)) {
+	if before != nil && !slicesx.SameSet(slicesx.Map(before.Zones, opt.Val), slicesx.Map(f.Zones, opt.Val)) {
 		return invalid("ResourceAvailabilityZonesCannotBeModified", "The zones of %s cannot change.", *f.Name)
 	}
 	p.Subnet, p.PrivateIPAddressVersion = &armnetwork.Subnet{ID: subnet.ID}, cmp.Or(p.PrivateIPAddressVersion, new(armnetwork.IPVersionIPv4))
@@ -115,8 +116,8 @@ func (s *State) placePrivately(f, before *armnetwork.FrontendIPConfiguration) *a
 	if *p.PrivateIPAddressVersion == armnetwork.IPVersionIPv6 {
 		within = *subnet.Properties.AddressPrefixes[1]
 	}
-	inside := func(address *string) bool { return rangeOf(within).Overlaps(rangeOf(deref(address))) }
-	switch static := deref(p.PrivateIPAllocationMethod) == armnetwork.IPAllocationMethodStatic; {
+	inside := func(address *string) bool { return rangeOf(within).Overlaps(rangeOf(opt.Val(address))) }
+	switch static := opt.Val(p.PrivateIPAllocationMethod) == armnetwork.IPAllocationMethodStatic; {
 	case static && !inside(p.PrivateIPAddress):
 		return invalid("PrivateIPAddressNotInSubnet", "The address of %s is outside its subnet.", *f.Name)
 	case static && s.nicAt(*p.PrivateIPAddress) != nil:
@@ -132,8 +133,8 @@ func (s *State) placePrivately(f, before *armnetwork.FrontendIPConfiguration) *a
 
 func checkProbes(probes []*armnetwork.Probe) *apiError {
 	for _, probe := range probes {
-		p := deref(probe.Properties)
-		if p.Protocol == nil || deref(p.Port) < 1 || (*p.Protocol == armnetwork.ProbeProtocolTCP) != (deref(p.RequestPath) == "") {
+		p := opt.Val(probe.Properties)
+		if p.Protocol == nil || opt.Val(p.Port) < 1 || (*p.Protocol == armnetwork.ProbeProtocolTCP) != (opt.Val(p.RequestPath) == "") {
 			return invalid("InvalidProbe", "The probe %s needs a protocol, a port, and a path just if it is for the web.", *probe.Name)
 		}
 	}
@@ -145,16 +146,16 @@ func checkRules(lb *armnetwork.LoadBalancerPropertiesFormat) *apiError {
 	children.Insert(slicesx.Map(lb.FrontendIPConfigurations, func(c *armnetwork.FrontendIPConfiguration) string { return key(*c.ID) })...)
 	children.Insert(slicesx.Map(lb.BackendAddressPools, func(c *armnetwork.BackendAddressPool) string { return key(*c.ID) })...)
 	children.Insert(slicesx.Map(lb.Probes, func(c *armnetwork.Probe) string { return key(*c.ID) })...)
-	exists := func(ref *armnetwork.SubResource) bool { return children.Has(key(deref(deref(ref).ID))) }
+	exists := func(ref *armnetwork.SubResource) bool { return children.Has(key(opt.Val(opt.Val(ref).ID))) }
 	taken := sets.New[string]()
 	for _, rule := range lb.LoadBalancingRules {
-		p := deref(rule.Properties)
+		p := opt.Val(rule.Properties)
 		if !exists(p.FrontendIPConfiguration) || !exists(p.BackendAddressPool) || p.Probe != nil && !exists(p.Probe) {
 			return invalid("InvalidResourceReference", "The rule %s refers to something that does not exist.", *rule.Name)
 		}
-		uses := []string{fmt.Sprint(key(*p.FrontendIPConfiguration.ID), deref(p.Protocol), deref(p.FrontendPort))}
-		if !deref(p.EnableFloatingIP) {
-			uses = append(uses, fmt.Sprint(key(*p.BackendAddressPool.ID), deref(p.Protocol), deref(p.BackendPort)))
+		uses := []string{fmt.Sprint(key(*p.FrontendIPConfiguration.ID), opt.Val(p.Protocol), opt.Val(p.FrontendPort))}
+		if !opt.Val(p.EnableFloatingIP) {
+			uses = append(uses, fmt.Sprint(key(*p.BackendAddressPool.ID), opt.Val(p.Protocol), opt.Val(p.BackendPort)))
 		}
 		if taken.HasAny(uses...) {
 			return invalid("RulesUseSamePortAndProtocol", "The rule %s repeats another's port.", *rule.Name)
@@ -162,7 +163,7 @@ func checkRules(lb *armnetwork.LoadBalancerPropertiesFormat) *apiError {
 		taken.Insert(uses...)
 	}
 	for _, rule := range lb.OutboundRules {
-		if p := deref(rule.Properties); !exists(p.BackendAddressPool) || len(slicesx.Where(p.FrontendIPConfigurations, exists)) < len(p.FrontendIPConfigurations) {
+		if p := opt.Val(rule.Properties); !exists(p.BackendAddressPool) || len(slicesx.Where(p.FrontendIPConfigurations, exists)) < len(p.FrontendIPConfigurations) {
 			return invalid("InvalidResourceReference", "The outbound rule %s refers to something that does not exist.", *rule.Name)
 		}
 	}
@@ -188,7 +189,7 @@ func (s *State) withMembers(lb *armnetwork.LoadBalancer) *armnetwork.LoadBalance
 	users := map[string][]*armnetwork.SubResource{}
 	for _, rule := range lb.Properties.LoadBalancingRules {
 		for _, ref := range []*armnetwork.SubResource{rule.Properties.FrontendIPConfiguration, rule.Properties.BackendAddressPool, rule.Properties.Probe} {
-			id := key(deref(deref(ref).ID))
+			id := key(opt.Val(opt.Val(ref).ID))
 			users[id] = append(users[id], &armnetwork.SubResource{ID: rule.ID})
 		}
 	}
@@ -199,7 +200,7 @@ func (s *State) withMembers(lb *armnetwork.LoadBalancer) *armnetwork.LoadBalance
 		probe.Properties.LoadBalancingRules = users[key(*probe.ID)]
 	}
 	for _, pool := range lb.Properties.BackendAddressPools {
-		p := new(deref(pool.Properties))
+		p := new(opt.Val(pool.Properties))
 		pool.Properties, p.LoadBalancingRules, p.BackendIPConfigurations = p, users[key(*pool.ID)], nil
 		p.LoadBalancerBackendAddresses = addressEntries(pool)
 		for i, id := range s.nicMembers(*pool.ID) {

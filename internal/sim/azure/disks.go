@@ -9,6 +9,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
@@ -34,7 +35,7 @@ func filled[T any](byID *map[string]T) map[string]T {
 }
 
 func skuOf(disk *armcompute.Disk) armcompute.DiskStorageAccountTypes {
-	return deref(deref(disk.SKU).Name)
+	return opt.Val(opt.Val(disk.SKU).Name)
 }
 
 func tunable(disk *armcompute.Disk) bool {
@@ -61,17 +62,17 @@ func (s *State) AddDisk(name string, m drivertest.Machine) string {
 }
 
 func checkDisk(disk *armcompute.Disk) *apiError {
-	p := deref(disk.Properties)
-	switch size, keySet := deref(p.DiskSizeGB), deref(p.Encryption).DiskEncryptionSetID; {
+	p := opt.Val(disk.Properties)
+	switch size, keySet := opt.Val(p.DiskSizeGB), opt.Val(p.Encryption).DiskEncryptionSetID; {
 	case !slices.Contains(armcompute.PossibleDiskStorageAccountTypesValues(), skuOf(disk)):
 		return invalid("InvalidParameter", "The value of sku.name is invalid.")
-	case deref(deref(p.CreationData).CreateOption) != armcompute.DiskCreateOptionEmpty || size < 1 || size > mostDiskSize:
+	case opt.Val(opt.Val(p.CreationData).CreateOption) != armcompute.DiskCreateOptionEmpty || size < 1 || size > mostDiskSize:
 		return invalid("InvalidParameter", "An empty disk needs a diskSizeGB from 1 to %d.", mostDiskSize)
 	case len(disk.Zones) > 1 || len(disk.Zones) == 1 && (zoneRedundant(disk) || !slices.Contains([]string{"1", "2", "3"}, *disk.Zones[0])):
 		return invalid("InvalidAvailabilityZone", "The zones are not valid for this disk.")
 	case !tunable(disk) && (p.DiskIOPSReadWrite != nil || p.DiskMBpsReadWrite != nil):
 		return invalid("InvalidParameter", "Performance can be set only for UltraSSD_LRS and PremiumV2_LRS.")
-	case deref(p.CreationData.PerformancePlus) && size < 513:
+	case opt.Val(p.CreationData.PerformancePlus) && size < 513:
 		return invalid("InvalidParameter", "Performance plus needs 513 GiB or more.")
 	case keySet != nil && !same(keySet, &KeySet):
 		return refuse(http.StatusNotFound, "NotFound", "The disk encryption set %s is not found.", *keySet)
@@ -98,7 +99,7 @@ func (s *State) putDisk(id string, disk *armcompute.Disk) *apiError {
 }
 
 func (s *State) patchDisk(id string, update *armcompute.DiskUpdate) *apiError {
-	disk, size := s.Disk(id), deref(deref(update.Properties).DiskSizeGB)
+	disk, size := s.Disk(id), opt.Val(opt.Val(update.Properties).DiskSizeGB)
 	switch {
 	case disk == nil:
 		return notFound(id)
@@ -129,7 +130,7 @@ func setHolders(disk *armcompute.Disk, ids []*string) {
 	if len(ids) > 0 {
 		disk.Properties.DiskState = new(armcompute.DiskStateAttached)
 	}
-	if deref(disk.Properties.MaxShares) > 1 {
+	if opt.Val(disk.Properties.MaxShares) > 1 {
 		disk.ManagedByExtended = ids
 	}
 }
@@ -164,7 +165,7 @@ func (s *State) host(id string) *host {
 	return nil
 }
 
-func (h *host) dataDisks() []*armcompute.DataDisk { return deref(*h.storage).DataDisks }
+func (h *host) dataDisks() []*armcompute.DataDisk { return opt.Val(*h.storage).DataDisks }
 
 // DataDisks returns those of a machine.
 func (s *State) DataDisks(m drivertest.Machine) []*armcompute.DataDisk {
@@ -175,7 +176,7 @@ func (s *State) DataDisks(m drivertest.Machine) []*armcompute.DataDisk {
 func (s *State) DetachAll(m drivertest.Machine) { must(s.setDataDisks(s.host(Key(m)), nil)) }
 
 func (s *State) patchVM(id string, update *armcompute.VirtualMachineUpdate) *apiError {
-	return s.putStorage(id, deref(update.Properties).StorageProfile)
+	return s.putStorage(id, opt.Val(update.Properties).StorageProfile)
 }
 
 func (s *State) putStorage(id string, profile *armcompute.StorageProfile) *apiError {
@@ -191,7 +192,7 @@ func (s *State) putStorage(id string, profile *armcompute.StorageProfile) *apiEr
 
 // setDataDisks replaces a machine's list, whole or not at all.
 func (s *State) setDataDisks(h *host, entries []*armcompute.DataDisk) *apiError {
-	entries = slicesx.Where(entries, func(entry *armcompute.DataDisk) bool { return !deref(entry.ToBeDetached) })
+	entries = slicesx.Where(entries, func(entry *armcompute.DataDisk) bool { return !opt.Val(entry.ToBeDetached) })
 	if len(entries) > MostDataDisks {
 		err := refuse(http.StatusConflict, "OperationNotAllowed", "The maximum number of data disks for a VM of this size is %d.", MostDataDisks)
 		err.Target = "dataDisks"
@@ -217,20 +218,20 @@ func (s *State) setDataDisks(h *host, entries []*armcompute.DataDisk) *apiError 
 		entry.Name, entry.ToBeDetached = disk.Name, new(false)
 		*h.views = append(*h.views, &armcompute.DiskInstanceView{Name: disk.Name, Statuses: []*armcompute.InstanceViewStatus{{Code: &status}}})
 	}
-	*h.storage, *h.etag = &armcompute.StorageProfile{OSDisk: deref(*h.storage).OSDisk, DataDisks: entries}, s.etag()
+	*h.storage, *h.etag = &armcompute.StorageProfile{OSDisk: opt.Val(*h.storage).OSDisk, DataDisks: entries}, s.etag()
 	return failure
 }
 
 func (s *State) checkDataDisk(h *host, entry *armcompute.DataDisk, earlier []*armcompute.DataDisk) *apiError {
-	id := deref(entry.ManagedDisk).ID
-	disk := s.Disk(deref(id))
+	id := opt.Val(entry.ManagedDisk).ID
+	disk := s.Disk(opt.Val(id))
 	if disk == nil {
-		return refuse(http.StatusNotFound, "NotFound", "The disk %s is not found.", deref(id))
+		return refuse(http.StatusNotFound, "NotFound", "The disk %s is not found.", opt.Val(id))
 	}
 	others := slicesx.Where(holders(disk), func(id *string) bool { return *id != h.holderID })
-	shares, cached := max(deref(disk.Properties.MaxShares), 1), cmp.Or(deref(entry.Caching), armcompute.CachingTypesNone) != armcompute.CachingTypesNone
+	shares, cached := max(opt.Val(disk.Properties.MaxShares), 1), cmp.Or(opt.Val(entry.Caching), armcompute.CachingTypesNone) != armcompute.CachingTypesNone
 	switch {
-	case entry.Lun == nil || *entry.Lun < 0 || *entry.Lun > 63 || deref(entry.CreateOption) != armcompute.DiskCreateOptionTypesAttach:
+	case entry.Lun == nil || *entry.Lun < 0 || *entry.Lun > 63 || opt.Val(entry.CreateOption) != armcompute.DiskCreateOptionTypesAttach:
 		return invalid("InvalidParameter", "A data disk needs a LUN from 0 to 63, and the create option Attach.")
 	case slices.ContainsFunc(earlier, func(other *armcompute.DataDisk) bool {
 		return *other.Lun == *entry.Lun || same(other.ManagedDisk.ID, id)

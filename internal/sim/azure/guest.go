@@ -3,6 +3,7 @@ package azure
 import (
 	"fmt"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
@@ -28,7 +29,7 @@ func (s *Server) Devices(m drivertest.Machine) (devices []driver.BlockDevice) {
 	}
 	s.Do(func(state *State) {
 		const system, data, remote = "f8b3781a-1e82-4818-a1c3-63d806ec15bb", "f8b3781b-1e82-4818-a1c3-63d806ec15bb", "MSFT NVMe Accelerator v1.0"
-		hasNVMe := deref(deref(state.VMs[Key(m)]).Properties).VirtualMachineScaleSet != nil
+		hasNVMe := opt.Val(opt.Val(state.VMs[Key(m)]).Properties).VirtualMachineScaleSet != nil
 		if hasNVMe {
 			nvme(0, remote, 1)
 			nvme(1, "Microsoft NVMe Direct Disk v2", 2)

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
@@ -31,7 +32,7 @@ func (s *Server) Resources() (resources []string) {
 			}
 		}
 		for _, ip := range state.PublicIPs {
-			if !strings.Contains(key(deref(deref(ip.Properties.IPConfiguration).ID)), "/networkinterfaces/") {
+			if !strings.Contains(key(opt.Val(opt.Val(ip.Properties.IPConfiguration).ID)), "/networkinterfaces/") {
 				add("public IP", *ip.Name)
 			}
 		}
@@ -63,7 +64,7 @@ func (s *Server) Inspect(service *v1.Service) (exposure drivertest.Exposure, err
 				}
 				exposure.Ports = append(exposure.Ports, state.follow(lb, rule.Properties))
 				for _, probe := range lb.Properties.Probes {
-					if same(probe.ID, deref(rule.Properties.Probe).ID) && *probe.Properties.Protocol == armnetwork.ProbeProtocolHTTP {
+					if same(probe.ID, opt.Val(rule.Properties.Probe).ID) && *probe.Properties.Protocol == armnetwork.ProbeProtocolHTTP {
 						exposure.HealthCheckPort = *probe.Properties.Port
 					}
 				}
@@ -84,7 +85,7 @@ func (s *State) follow(lb *armnetwork.LoadBalancer, rule *armnetwork.LoadBalanci
 		address = s.PublicIPs[key(*f.Properties.PublicIPAddress.ID)].Properties.IPAddress
 	}
 	port := drivertest.ExposedPort{Port: *rule.FrontendPort}
-	if !deref(rule.EnableFloatingIP) {
+	if !opt.Val(rule.EnableFloatingIP) {
 		port.NodePort = *rule.BackendPort
 	}
 	var reached [][]string

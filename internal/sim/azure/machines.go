@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -44,7 +45,7 @@ func (s *Server) Terminate(m drivertest.Machine) {
 		nic := state.NIC(m)
 		must(state.rejoin(nicPools(nic), nil))
 		maps.DeleteFunc(state.PublicIPs, func(_ string, ip *armnetwork.PublicIPAddress) bool {
-			return key(parent(deref(deref(ip.Properties.IPConfiguration).ID))) == key(*nic.ID)
+			return key(parent(opt.Val(opt.Val(ip.Properties.IPConfiguration).ID))) == key(*nic.ID)
 		})
 		delete(state.NICs, key(*nic.ID))
 		delete(state.VMs, Key(m))
@@ -57,7 +58,7 @@ func Key(m drivertest.Machine) string { return key(strings.TrimPrefix(m.Provider
 
 // NIC returns a machine's network interface.
 func (s *State) NIC(m drivertest.Machine) *armnetwork.Interface {
-	profile := cmp.Or(deref(deref(s.VMs[Key(m)]).Properties).NetworkProfile, deref(deref(s.SetVMs[Key(m)]).Properties).NetworkProfile)
+	profile := cmp.Or(opt.Val(opt.Val(s.VMs[Key(m)]).Properties).NetworkProfile, opt.Val(opt.Val(s.SetVMs[Key(m)]).Properties).NetworkProfile)
 	return s.NICs[key(*profile.NetworkInterfaces[0].ID)]
 }
 
@@ -198,5 +199,5 @@ func (s *State) expose(nic *armnetwork.Interface, publicIP string) {
 
 func (s *State) nodeName(nic *armnetwork.Interface) string {
 	id := key(*nic.Properties.VirtualMachine.ID)
-	return key(*cmp.Or(deref(deref(s.VMs[id]).Properties).OSProfile, deref(deref(s.SetVMs[id]).Properties).OSProfile).ComputerName)
+	return key(*cmp.Or(opt.Val(opt.Val(s.VMs[id]).Properties).OSProfile, opt.Val(opt.Val(s.SetVMs[id]).Properties).OSProfile).ComputerName)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sim"
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
@@ -34,7 +35,7 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 		case page == "instance":
 			send(w, http.StatusOK, object{
 				"compute": object{
-					"name": vm.name, "resourceId": vm.id, "location": Location, "zone": deref(cmp.Or(vm.zones...)), "vmSize": machineSize, "platformFaultDomain": "0",
+					"name": vm.name, "resourceId": vm.id, "location": Location, "zone": opt.Val(cmp.Or(vm.zones...)), "vmSize": machineSize, "platformFaultDomain": "0",
 					"platformSubFaultDomain": "4", "vmScaleSetName": vm.set, "osProfile": object{"computerName": vm.computerName},
 					"azEnvironment": "AzurePublicCloud", "storageProfile": object{"dataDisks": disks},
 				},

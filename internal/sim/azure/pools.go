@@ -7,19 +7,20 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 func (s *State) pool(id string) *armnetwork.BackendAddressPool {
-	pool, _ := slicesx.First(deref(deref(s.Balancers[key(parent(id))]).Properties).BackendAddressPools,
+	pool, _ := slicesx.First(opt.Val(opt.Val(s.Balancers[key(parent(id))]).Properties).BackendAddressPools,
 		func(pool *armnetwork.BackendAddressPool) bool { return same(pool.ID, &id) })
 	return pool
 }
 
 // addressEntries leaves out the entries that only mirror a NIC.
 func addressEntries(pool *armnetwork.BackendAddressPool) []*armnetwork.LoadBalancerBackendAddress {
-	return slicesx.Where(deref(pool.Properties).LoadBalancerBackendAddresses, func(entry *armnetwork.LoadBalancerBackendAddress) bool {
-		return deref(deref(entry.Properties).IPAddress) != ""
+	return slicesx.Where(opt.Val(pool.Properties).LoadBalancerBackendAddresses, func(entry *armnetwork.LoadBalancerBackendAddress) bool {
+		return opt.Val(opt.Val(entry.Properties).IPAddress) != ""
 	})
 }
 
@@ -47,9 +48,9 @@ type setNIC = armcompute.VirtualMachineScaleSetNetworkConfiguration
 func profilePools(nics []*setNIC) []string {
 	var pools []string
 	for _, nic := range nics {
-		for _, c := range deref(nic.Properties).IPConfigurations {
-			for _, pool := range deref(c.Properties).LoadBalancerBackendAddressPools {
-				pools = append(pools, key(deref(pool.ID)))
+		for _, c := range opt.Val(nic.Properties).IPConfigurations {
+			for _, pool := range opt.Val(c.Properties).LoadBalancerBackendAddressPools {
+				pools = append(pools, key(opt.Val(pool.ID)))
 			}
 		}
 	}
@@ -58,9 +59,9 @@ func profilePools(nics []*setNIC) []string {
 
 func nicPools(nic *armnetwork.Interface) []string {
 	var pools []string
-	for _, c := range deref(nic.Properties).IPConfigurations {
-		for _, pool := range deref(c.Properties).LoadBalancerBackendAddressPools {
-			pools = append(pools, key(deref(pool.ID)))
+	for _, c := range opt.Val(nic.Properties).IPConfigurations {
+		for _, pool := range opt.Val(c.Properties).LoadBalancerBackendAddressPools {
+			pools = append(pools, key(opt.Val(pool.ID)))
 		}
 	}
 	return pools
@@ -72,7 +73,7 @@ func (s *State) poolInUse(pool string) bool {
 }
 
 func (s *State) putPool(id string, pool *armnetwork.BackendAddressPool) *apiError {
-	stored, entries, network := s.pool(id), addressEntries(pool), deref(pool.Properties).VirtualNetwork
+	stored, entries, network := s.pool(id), addressEntries(pool), opt.Val(pool.Properties).VirtualNetwork
 	if stored == nil {
 		return notFound(id)
 	}
@@ -110,7 +111,7 @@ func (s *State) putNIC(id string, nic *armnetwork.Interface) *apiError {
 	if old == nil {
 		return notFound(id)
 	}
-	if len(deref(nic.Properties).IPConfigurations) != len(old.Properties.IPConfigurations) {
+	if len(opt.Val(nic.Properties).IPConfigurations) != len(old.Properties.IPConfigurations) {
 		return invalid("IpConfigDeleteNotSupported", "The NIC must keep its IP configurations.")
 	}
 	if err := s.rejoin(nicPools(old), nicPools(nic)); err != nil {
@@ -122,7 +123,7 @@ func (s *State) putNIC(id string, nic *armnetwork.Interface) *apiError {
 }
 
 func (s *State) putSet(id string, set *armcompute.VirtualMachineScaleSet) *apiError {
-	old, profile := s.Sets[key(id)], deref(deref(set.Properties).VirtualMachineProfile).NetworkProfile
+	old, profile := s.Sets[key(id)], opt.Val(opt.Val(set.Properties).VirtualMachineProfile).NetworkProfile
 	if old == nil || profile == nil {
 		return invalid("InvalidParameter", "Only the network profile of an existing scale set can be written.")
 	}
@@ -134,11 +135,11 @@ func (s *State) putSet(id string, set *armcompute.VirtualMachineScaleSet) *apiEr
 }
 
 func (s *State) putSetVM(id string, vm *armcompute.VirtualMachineScaleSetVM) *apiError {
-	old, profile := s.SetVMs[key(id)], deref(vm.Properties).NetworkProfileConfiguration
+	old, profile := s.SetVMs[key(id)], opt.Val(vm.Properties).NetworkProfileConfiguration
 	if old == nil {
 		return notFound(id)
 	}
-	if storage := deref(vm.Properties).StorageProfile; storage != nil && profile == nil {
+	if storage := opt.Val(vm.Properties).StorageProfile; storage != nil && profile == nil {
 		return s.putStorage(id, storage)
 	}
 	if profile == nil || len(profile.NetworkInterfaceConfigurations) == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -38,7 +39,7 @@ func found[T any](id string, resource *T, etag func(*T) *string) (any, string, *
 	if resource == nil {
 		return nil, "", notFound(id)
 	}
-	return resource, deref(etag(resource)), nil
+	return resource, opt.Val(etag(resource)), nil
 }
 
 func (s *State) get(r request) (resource any, etag string, err *apiError) {

@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -64,15 +65,7 @@ func subnetID(name string) string { return NetworkID(Group, "virtualNetworks/vne
 func key(id string) string    { return strings.ToLower(id) }
 func parent(id string) string { return path.Dir(path.Dir(id)) }
 
-func deref[T any](p *T) T {
-	if p == nil {
-		var zero T
-		return zero
-	}
-	return *p
-}
-
-func same(a, b *string) bool { return strings.EqualFold(deref(a), deref(b)) }
+func same(a, b *string) bool { return strings.EqualFold(opt.Val(a), opt.Val(b)) }
 
 // sorted returns a map's values in the order of their keys.
 func sorted[T any](byID map[string]T) []T {

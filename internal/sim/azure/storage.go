@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
+
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 )
 
 const (
@@ -83,7 +85,7 @@ func (s *State) storageCall(r request) (any, *apiError) {
 		return nil, unknown(r)
 	case r.Method == http.MethodPut || r.Method == http.MethodPatch && share != nil:
 		err := decoded(r, func(id string, wanted *armstorage.FileShare) *apiError {
-			return s.putShare(account, id, deref(wanted.FileShareProperties))
+			return s.putShare(account, id, opt.Val(wanted.FileShareProperties))
 		})
 		return s.Shares[key(r.id)], err
 	case r.Method == http.MethodDelete:
@@ -96,11 +98,11 @@ func (s *State) storageCall(r request) (any, *apiError) {
 }
 
 func (s *State) putAccount(id string, account *armstorage.Account) *apiError {
-	name, sku, p := path.Base(id), deref(deref(account.SKU).Name), new(deref(account.Properties))
+	name, sku, p := path.Base(id), opt.Val(opt.Val(account.SKU).Name), new(opt.Val(account.Properties))
 	switch {
 	case !validAccount.MatchString(name):
 		return invalid("AccountNameInvalid", "%s is not a valid storage account name.", name)
-	case !slices.Contains(armstorage.PossibleSKUNameValues(), sku) || strings.HasPrefix(string(sku), "Premium") != (deref(account.Kind) == armstorage.KindFileStorage):
+	case !slices.Contains(armstorage.PossibleSKUNameValues(), sku) || strings.HasPrefix(string(sku), "Premium") != (opt.Val(account.Kind) == armstorage.KindFileStorage):
 		return invalid("InvalidValuesForRequestParameters", "The kind and sku do not allow file shares.")
 	}
 	if err := checkLocation(account.Location); err != nil {
@@ -119,7 +121,7 @@ func (s *State) putAccount(id string, account *armstorage.Account) *apiError {
 }
 
 func (s *State) putShare(account *armstorage.Account, id string, p armstorage.FileShareProperties) *apiError {
-	name, quota, premium := path.Base(id), deref(p.ShareQuota), *account.Kind == armstorage.KindFileStorage
+	name, quota, premium := path.Base(id), opt.Val(p.ShareQuota), *account.Kind == armstorage.KindFileStorage
 	total := quota
 	for otherID, other := range s.Shares {
 		if strings.HasPrefix(otherID, key(*account.ID)+"/") && otherID != key(id) {
@@ -131,7 +133,7 @@ func (s *State) putShare(account *armstorage.Account, id string, p armstorage.Fi
 		return invalid("InvalidResourceName", "The specified resource name contains invalid characters.")
 	case quota < 1 || quota > AccountCapacity || premium && quota < 100:
 		return invalid("InvalidHeaderValue", "The share quota is out of range.")
-	case deref(p.EnabledProtocols) == armstorage.EnabledProtocolsNFS && !premium:
+	case opt.Val(p.EnabledProtocols) == armstorage.EnabledProtocolsNFS && !premium:
 		return invalid("InvalidHeaderValue", "NFS needs a Premium account.")
 	case premium && total > AccountCapacity:
 		return invalid("TotalSharesProvisionedCapacityExceedsAccountLimit", "The total provisioned capacity of shares cannot exceed the account's limit.")

@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
@@ -86,7 +87,7 @@ func nameChildren[T any](within string, children []*T, fields func(*T) (name *st
 	seen := sets.New[string]()
 	for _, child := range children {
 		name, id := fields(child)
-		if err := checkName(deref(name)); err != nil {
+		if err := checkName(opt.Val(name)); err != nil {
 			return err
 		}
 		if seen.Has(key(*name)) {
@@ -102,15 +103,15 @@ func (s *State) putPublicIP(id string, ip *armnetwork.PublicIPAddress) *apiError
 	if err := checkLocation(ip.Location); err != nil {
 		return err
 	}
-	p := new(deref(ip.Properties))
-	if deref(p.PublicIPAllocationMethod) != armnetwork.IPAllocationMethodStatic || deref(deref(ip.SKU).Name) != armnetwork.PublicIPAddressSKUNameStandard {
+	p := new(opt.Val(ip.Properties))
+	if opt.Val(p.PublicIPAllocationMethod) != armnetwork.IPAllocationMethodStatic || opt.Val(opt.Val(ip.SKU).Name) != armnetwork.PublicIPAddressSKUNameStandard {
 		return invalid("StandardSkuPublicIPAddressesMustBeStatic", "A public IP must be Standard and Static.")
 	}
 	if p.PublicIPPrefix != nil && !same(p.PublicIPPrefix.ID, &Prefix) {
-		return invalid("InvalidResourceReference", "The prefix %s was not found.", deref(p.PublicIPPrefix.ID))
+		return invalid("InvalidResourceReference", "The prefix %s was not found.", opt.Val(p.PublicIPPrefix.ID))
 	}
 	for otherID, other := range s.PublicIPs {
-		if label := deref(p.DNSSettings).DomainNameLabel; label != nil && otherID != key(id) && same(label, deref(other.Properties.DNSSettings).DomainNameLabel) {
+		if label := opt.Val(p.DNSSettings).DomainNameLabel; label != nil && otherID != key(id) && same(label, opt.Val(other.Properties.DNSSettings).DomainNameLabel) {
 			return invalid("DnsRecordInUse", "The DNS record %s is already used.", *label)
 		}
 	}
@@ -132,15 +133,15 @@ func (s *State) putPublicIP(id string, ip *armnetwork.PublicIPAddress) *apiError
 }
 
 func (s *State) putFirewall(id string, group *armnetwork.SecurityGroup) *apiError {
-	rules := append([]*armnetwork.SecurityRule{}, deref(group.Properties).SecurityRules...)
+	rules := append([]*armnetwork.SecurityRule{}, opt.Val(group.Properties).SecurityRules...)
 	err := nameChildren(id+"/securityRules", rules, func(r *armnetwork.SecurityRule) (*string, **string) { return r.Name, &r.ID })
 	if err = cmp.Or(err, checkLocation(group.Location)); err != nil {
 		return err
 	}
 	priorities := sets.New[int32]()
 	for _, rule := range rules {
-		p := deref(rule.Properties)
-		if priority := deref(p.Priority); priority < 100 || priority > 4096 || priorities.Has(priority) {
+		p := opt.Val(rule.Properties)
+		if priority := opt.Val(p.Priority); priority < 100 || priority > 4096 || priorities.Has(priority) {
 			return invalid("SecurityRuleConflict", "The rule %s has a priority that is taken or out of range.", *rule.Name)
 		}
 		priorities.Insert(*p.Priority)
@@ -155,7 +156,7 @@ func (s *State) putFirewall(id string, group *armnetwork.SecurityGroup) *apiErro
 }
 
 func checkSecurityRule(name string, p armnetwork.SecurityRulePropertiesFormat) *apiError {
-	exactlyOne := func(one *string, many []*string) bool { return (deref(one) != "") != (len(many) > 0) }
+	exactlyOne := func(one *string, many []*string) bool { return (opt.Val(one) != "") != (len(many) > 0) }
 	if p.Access == nil || p.Direction == nil || p.Protocol == nil || !exactlyOne(p.SourcePortRange, p.SourcePortRanges) ||
 		!exactlyOne(p.DestinationPortRange, p.DestinationPortRanges) || !exactlyOne(p.SourceAddressPrefix, p.SourceAddressPrefixes) ||
 		!exactlyOne(p.DestinationAddressPrefix, p.DestinationAddressPrefixes) {
@@ -192,14 +193,14 @@ func rangeOf(text string) netip.Prefix {
 
 // either reads a field that has a singular and a plural.
 func either(one *string, many []*string) []string {
-	if deref(one) != "" {
+	if opt.Val(one) != "" {
 		return []string{*one}
 	}
-	return slicesx.Map(many, deref)
+	return slicesx.Map(many, opt.Val)
 }
 
 func (s *State) putTable(id string, table *armnetwork.RouteTable) *apiError {
-	p := new(deref(table.Properties))
+	p := new(opt.Val(table.Properties))
 	p.Routes, p.ProvisioningState = append([]*armnetwork.Route{}, p.Routes...), succeeded()
 	err := nameChildren(id+"/routes", p.Routes, func(r *armnetwork.Route) (*string, **string) { return r.Name, &r.ID })
 	if err = cmp.Or(err, checkLocation(table.Location)); err != nil {
@@ -207,13 +208,13 @@ func (s *State) putTable(id string, table *armnetwork.RouteTable) *apiError {
 	}
 	destinations := sets.New[string]()
 	for _, route := range p.Routes {
-		r := deref(route.Properties)
-		if destinations.Has(deref(r.AddressPrefix)) {
-			return invalid("RouteConflict", "Two routes have the prefix %s.", deref(r.AddressPrefix))
+		r := opt.Val(route.Properties)
+		if destinations.Has(opt.Val(r.AddressPrefix)) {
+			return invalid("RouteConflict", "Two routes have the prefix %s.", opt.Val(r.AddressPrefix))
 		}
-		destinations.Insert(deref(r.AddressPrefix))
-		if hop := rangeOf(deref(r.NextHopIPAddress)); deref(r.NextHopType) == armnetwork.RouteNextHopTypeVirtualAppliance &&
-			(!hop.IsValid() || hop.Addr().Is6() != rangeOf(deref(r.AddressPrefix)).Addr().Is6()) {
+		destinations.Insert(opt.Val(r.AddressPrefix))
+		if hop := rangeOf(opt.Val(r.NextHopIPAddress)); opt.Val(r.NextHopType) == armnetwork.RouteNextHopTypeVirtualAppliance &&
+			(!hop.IsValid() || hop.Addr().Is6() != rangeOf(opt.Val(r.AddressPrefix)).Addr().Is6()) {
 			return invalid("InvalidNextHopIpAddress", "The route %s needs a next hop of its own family.", *route.Name)
 		}
 	}

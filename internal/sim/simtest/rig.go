@@ -99,6 +99,22 @@ func (r *Rig) Instances() cloudprovider.InstancesV2 {
 	return instances
 }
 
+// Metadata describes a Node's instance.
+func (r *Rig) Metadata(node *v1.Node) *cloudprovider.InstanceMetadata {
+	r.Helper()
+	metadata, err := r.Instances().InstanceMetadata(r.Context(), node)
+	r.Must(err)
+	return metadata
+}
+
+// Exists reports whether a Node would be kept.
+func (r *Rig) Exists(node *v1.Node) bool {
+	r.Helper()
+	exists, err := r.Instances().InstanceExists(r.Context(), node)
+	r.Must(err)
+	return exists
+}
+
 // Balancer returns the provider's LoadBalancer.
 func (r *Rig) Balancer() cloudprovider.LoadBalancer {
 	balancer, _ := r.Provider.LoadBalancer()

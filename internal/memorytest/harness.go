@@ -1,5 +1,4 @@
-// Package memorytest is the conformance harness of the memory driver, and a
-// model for writing one.
+// Package memorytest is the conformance harness of the memory driver.
 package memorytest
 
 import (
