@@ -2,7 +2,6 @@ package openstack
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"regexp"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/cloudkeel/cloudkeel/internal/osapi"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -25,8 +23,8 @@ var (
 
 func (s *survey) groupFootprints(ctx context.Context) (footprints []driver.Footprint, _ error) {
 	all, err := neutronGroups.List(ctx, s.Network, nil)
-	if !s.cfg.LoadBalancer.ManageSecurityGroups && (osapi.NotFound(err) || errors.Is(err, driver.ErrForbidden)) {
-		return nil, nil // a cloud or a user without security groups
+	if !s.cfg.LoadBalancer.ManageSecurityGroups && lacksGroups(err) {
+		return nil, nil
 	}
 	nodes := slicesx.Map(s.req.Backends, func(b driver.Backend) string { return b.Instance.ProviderID })
 	for _, group := range all {

@@ -10,6 +10,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -164,7 +165,7 @@ func (p *planner) changeMembersSingly(pool pools.Pool, d memberDiff, probePort i
 	for _, m := range d.missing {
 		opts := pools.CreateMemberOpts{
 			Name:    cut("member_%s_%s_%d", m.name, m.endpoint.Addr(), m.endpoint.Port()),
-			Address: m.endpoint.Addr().String(), ProtocolPort: int(m.endpoint.Port()), MonitorPort: portOrNull(m.probePort),
+			Address: m.endpoint.Addr().String(), ProtocolPort: int(m.endpoint.Port()), MonitorPort: opt.NonZero(m.probePort),
 		}
 		p.plan.Add(p.octaviaChange(driver.Create, memberKind, opts.Name, "in pool "+pool.ID, func(ctx context.Context) error {
 			return pools.CreateMember(ctx, p.LoadBalancer, pool.ID, opts).Err
@@ -195,7 +196,7 @@ func (u memberUpdate) ToBatchMemberUpdateMap() (map[string]any, error) {
 		Name: &u.name, Address: u.endpoint.Addr().String(), ProtocolPort: int(u.endpoint.Port()), SubnetID: &u.subnet,
 	}.ToBatchMemberUpdateMap()
 	if err == nil && u.setsProbe {
-		body["monitor_port"] = portOrNull(u.probePort)
+		body["monitor_port"] = opt.NonZero(u.probePort)
 	}
 	return body, err
 }
@@ -203,12 +204,5 @@ func (u memberUpdate) ToBatchMemberUpdateMap() (map[string]any, error) {
 type probeUpdate int
 
 func (u probeUpdate) ToMemberUpdateMap() (map[string]any, error) {
-	return map[string]any{"member": map[string]*int{"monitor_port": portOrNull(int(u))}}, nil
-}
-
-func portOrNull(port int) *int {
-	if port == 0 {
-		return nil
-	}
-	return &port
+	return map[string]any{"member": map[string]*int{"monitor_port": opt.NonZero(int(u))}}, nil
 }
