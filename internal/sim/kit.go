@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/cloudkeel/cloudkeel/providers/drivertest"
 )
 
@@ -159,16 +157,5 @@ func Latency(d time.Duration) Rule {
 	return func(Call) Fault {
 		time.Sleep(d)
 		return None
-	}
-}
-
-// RateLimit throttles the calls beyond a token bucket.
-func RateLimit(perSecond float64, burst int) Rule {
-	bucket := rate.NewLimiter(rate.Limit(perSecond), burst)
-	return func(Call) Fault {
-		if bucket.Allow() {
-			return None
-		}
-		return Throttled
 	}
 }
