@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/cloudkeel/cloudkeel v0.0.0
 	k8s.io/api v0.37.2
+	k8s.io/cloud-provider v0.37.2
 )
 
 require (
@@ -62,7 +63,6 @@ require (
 	gopkg.in/warnings.v0 v0.1.2 // indirect
 	k8s.io/apimachinery v0.37.2 // indirect
 	k8s.io/client-go v0.37.2 // indirect
-	k8s.io/cloud-provider v0.37.2 // indirect
 	k8s.io/component-base v0.37.2 // indirect
 	k8s.io/klog/v2 v2.140.0 // indirect
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect

@@ -3,11 +3,13 @@ package acme
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
@@ -65,15 +67,14 @@ func wanted(ctx context.Context, req driver.LoadBalancerRequest, lb balancer) (b
 		return lb, err
 	}
 	spec := req.Service.Spec
-	lb.NodePorts, lb.HealthPort, lb.Sources = map[int32]int32{}, spec.HealthCheckNodePort, slices.Clone(spec.LoadBalancerSourceRanges)
+	lb.NodePorts, lb.HealthPort = map[int32]int32{}, spec.HealthCheckNodePort
 	for _, port := range spec.Ports {
 		if port.Protocol != v1.ProtocolTCP {
 			return lb, errors.New("acme balances only TCP")
 		}
 		lb.NodePorts[port.Port] = port.NodePort
 	}
-	if len(lb.Sources) == 0 {
-		lb.Sources = []string{"0.0.0.0/0"}
-	}
-	return lb, nil
+	sources, err := servicehelpers.GetLoadBalancerSourceRanges(req.Service) // from the spec or the annotation
+	lb.Sources = slices.Sorted(maps.Keys(sources))
+	return lb, err
 }

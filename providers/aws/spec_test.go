@@ -42,7 +42,7 @@ func TestABadServiceIsNamedAndWritesNothing(t *testing.T) {
 		"does not support UDP":               {sim.UDP},
 		"does not support SCTP":              {asNLB, func(s *v1.Service) { s.Spec.Ports[0].Protocol = v1.ProtocolSCTP }},
 		`"::/0" is not an IPv4 range`:        {sim.From("10.0.0.0/8", "::/0")},
-		`"10.0.0.1" is not a range`:    {sim.Annotate("", v1.AnnotationLoadBalancerSourceRangesKey+"=10.0.0.1")},
+		`"10.0.0.1" is not a range`:          {sim.Annotate("", v1.AnnotationLoadBalancerSourceRangesKey+"=10.0.0.1")},
 		"it lists no range":                  {sim.Annotate("", v1.AnnotationLoadBalancerSourceRangesKey+"=,")},
 		`cross-zone-load-balancing-enabled=`: {annotate("cross-zone-load-balancing-enabled=yes")},
 		`connection-idle-timeout="1m"`:       {annotate("connection-idle-timeout=1m")},

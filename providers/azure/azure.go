@@ -6,7 +6,6 @@ package azure
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/cloudkeel/cloudkeel/internal/opt"
 	"github.com/cloudkeel/cloudkeel/internal/sharedread"
 	"github.com/cloudkeel/cloudkeel/providers"
 	"github.com/cloudkeel/cloudkeel/providers/config"
@@ -150,19 +148,3 @@ func (c *cloud) Initialize(ctx context.Context, cluster driver.Cluster) {
 	c.cluster.Store(&cluster)
 	go utilwait.UntilWithContext(ctx, func(ctx context.Context) { clearOutOfService(ctx, cluster) }, taintPeriod)
 }
-
-// filled returns an optional field, which it first allocates if need be.
-func filled[T any](field **T) *T {
-	if *field == nil {
-		*field = new(T)
-	}
-	return *field
-}
-
-// is compares without case, as Azure does with every name and ID.
-func is[T ~string](field *T, value T) bool {
-	return strings.EqualFold(string(opt.Val(field)), string(value))
-}
-
-// explicit makes an empty list one that the SDK sends. It leaves out a nil one.
-func explicit[T any](items []T) []T { return append([]T{}, items...) }

@@ -3,25 +3,18 @@ package azure
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
-	"net/url"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/to"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage"
 
 	"github.com/cloudkeel/cloudkeel/internal/opt"
-	"github.com/cloudkeel/cloudkeel/internal/sharedread"
-	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 )
 
 // pollPeriod applies when Azure does not say when to ask again.
@@ -95,81 +88,4 @@ func write[T any](ctx context.Context, condition http.Header, begin func(context
 	}
 	_, err = poller.PollUntilDone(ctx, &runtime.PollUntilDoneOptions{Frequency: pollPeriod})
 	return explainOperation(err)
-}
-
-// groupReads shares one listing for each resource group.
-type groupReads[T any] struct {
-	read   func(ctx context.Context, group string) (T, error)
-	values sync.Map // lower-case group to *sharedread.Value[T]
-}
-
-func (g *groupReads[T]) in(group string, now func() time.Time) *sharedread.Value[T] {
-	value, _ := g.values.LoadOrStore(strings.ToLower(group), sharedread.New(now, func(ctx context.Context) (T, error) { return g.read(ctx, group) }))
-	return value.(*sharedread.Value[T])
-}
-
-func (c *cloud) listScaleSets(ctx context.Context, group string) ([]*armcompute.VirtualMachineScaleSet, error) {
-	return allPages(ctx, c.scaleSetAPI.NewListPager(group, nil),
-		func(page armcompute.VirtualMachineScaleSetsClientListResponse) []*armcompute.VirtualMachineScaleSet {
-			return page.Value
-		})
-}
-
-func (c *cloud) listVMs(ctx context.Context, group string) ([]*armcompute.VirtualMachine, error) {
-	return allPages(ctx, c.vmAPI.NewListPager(group, nil),
-		func(page armcompute.VirtualMachinesClientListResponse) []*armcompute.VirtualMachine {
-			return page.Value
-		})
-}
-
-func (c *cloud) listPublicIPs(ctx context.Context, group string) ([]*armnetwork.PublicIPAddress, error) {
-	return allPages(ctx, c.publicIPAPI.NewListPager(group, nil),
-		func(page armnetwork.PublicIPAddressesClientListResponse) []*armnetwork.PublicIPAddress {
-			return page.Value
-		})
-}
-
-// zones returns the region's availability zones, which new addresses span.
-func (c *cloud) zones(ctx context.Context) ([]*string, error) {
-	zones, err := c.regionZones.Recent(ctx, time.Hour)
-	if err != nil {
-		return nil, fmt.Errorf("finding the zones of %s: %w", c.cfg.Location, err)
-	}
-	return slicesx.Map(zones, to.Ptr), nil
-}
-
-func (c *cloud) readRegionZones(ctx context.Context) ([]string, error) {
-	address := runtime.JoinPaths(c.rawAPI.Endpoint(), "subscriptions", url.PathEscape(c.cfg.SubscriptionID), "providers/Microsoft.Compute")
-	req, err := runtime.NewRequest(ctx, http.MethodGet, address+"?api-version=2021-04-01")
-	if err != nil {
-		return nil, err
-	}
-	resp, err := c.rawAPI.Pipeline().Do(req)
-	if err != nil {
-		return nil, explain(err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, explain(runtime.NewResponseError(resp))
-	}
-	var compute struct {
-		ResourceTypes []struct {
-			ResourceType string
-			ZoneMappings []struct {
-				Location string
-				Zones    []string
-			}
-		}
-	}
-	if err := runtime.UnmarshalAsJSON(resp, &compute); err != nil {
-		return nil, err
-	}
-	for _, kind := range compute.ResourceTypes {
-		for _, mapping := range kind.ZoneMappings {
-			if strings.EqualFold(kind.ResourceType, "virtualMachines") && regionOf(mapping.Location) == regionOf(c.cfg.Location) {
-				return slicesx.SortedSet(mapping.Zones), nil
-			}
-		}
-	}
-	return nil, nil
 }

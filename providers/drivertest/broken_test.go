@@ -184,8 +184,14 @@ var flaws = []brokenDriver{
 	{"leaves out a Node", []string{"ServesTheService"}, misplans(func(_ *memory.Driver, req *request) { req.Nodes = req.Nodes[min(1, len(req.Nodes)):] })},
 	{"serves only the first port", []string{"FollowsPorts"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.Ports = req.Service.Spec.Ports[:1] })},
 	{"ignores source ranges", []string{"FollowsSourceRanges"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.LoadBalancerSourceRanges = nil })},
+	{"ignores annotated source ranges", []string{"AnnotatedSourceRangesHold"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Annotations = nil })},
+	{"takes unreadable source ranges for none", []string{"AnnotatedSourceRangesHold"}, misplans(func(_ *memory.Driver, req *request) {
+		if req.Service.Annotations[v1.AnnotationLoadBalancerSourceRangesKey] == "," {
+			req.Service.Annotations = nil
+		}
+	})},
 	{"ignores the traffic policy", []string{"FollowsTrafficPolicy"}, misplans(func(_ *memory.Driver, req *request) { req.Service.Spec.HealthCheckNodePort = 0 })},
-	{"deletes another Service's load balancer", []string{"RandomHistoriesConverge", "DeletionLeavesNothingAndSparesOthers", "ConcurrentServicesShareParts"}, misplans(func(d *memory.Driver, req *request) {
+	{"deletes another Service's load balancer", []string{"RandomHistoriesConverge", "DeletionLeavesNothingAndSparesOthers"}, misplans(func(d *memory.Driver, req *request) {
 		for uid := range d.LoadBalancers() {
 			if req.Intent == driver.IntentDelete {
 				req.Service.UID = types.UID(uid)

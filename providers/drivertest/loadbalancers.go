@@ -7,7 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cloudkeel/cloudkeel/internal/slicesx"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
@@ -19,6 +21,7 @@ var loadBalancerChecks = []check{
 	{"FollowsNodes", driver.LoadBalancers, followsNodes},
 	{"FollowsTrafficPolicy", driver.LoadBalancers, followsTrafficPolicy},
 	{"FollowsSourceRanges", driver.LoadBalancers, followsSourceRanges},
+	{"AnnotatedSourceRangesHold", driver.LoadBalancers, annotatedSourceRangesHold},
 	{"UpdateNeverCreates", driver.LoadBalancers, updateNeverCreates},
 	{"DeletionLeavesNothingAndSparesOthers", driver.LoadBalancers, deletionLeavesNothingAndSparesOthers},
 	{"OutageIsNeverAbsence", driver.LoadBalancers, outageIsNeverAbsence},
@@ -107,17 +110,12 @@ func followsPorts(f *fixture) {
 func followsTrafficPolicy(f *fixture) {
 	nodes := f.joinNodes(1)
 	service := f.ensure(f.newService("probed"), nodes)
-	inspect := func() Exposure {
-		exposure, err := f.harness.(Inspector).Inspect(f.Context(), service)
-		f.must(err, "inspecting the load balancer")
-		return exposure
-	}
 	local := func(s *v1.ServiceSpec) { s.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyLocal }
 	cluster := func(s *v1.ServiceSpec) { s.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster }
 	f.expectServed("after creation", service, nodes)
-	original := inspect().HealthCheckPort
+	original := f.inspect(service).HealthCheckPort
 	f.ensure(f.ensure(service, nodes, local), nodes, cluster)
-	f.equal("health check port back under policy Cluster", inspect().HealthCheckPort, original)
+	f.equal("health check port back under policy Cluster", f.inspect(service).HealthCheckPort, original)
 	f.delete(service)
 
 	f.walk(local, cluster, local)
@@ -128,6 +126,32 @@ func followsSourceRanges(f *fixture) {
 		return func(s *v1.ServiceSpec) { s.LoadBalancerSourceRanges = ranges }
 	}
 	f.walk(from("192.0.2.0/24"), from("198.51.100.0/24", "203.0.113.0/24"), from())
+}
+
+// The annotation counts while the spec has no ranges. A value that cannot be
+// read must not pass for no value, which admits everyone.
+func annotatedSourceRangesHold(f *fixture) {
+	nodes, service := f.joinNodes(1), f.newService("web")
+	annotate := func(value string) {
+		service = f.cluster.Service(service)
+		metav1.SetMetaDataAnnotation(&service.ObjectMeta, v1.AnnotationLoadBalancerSourceRangesKey, value)
+		service = f.cluster.PutService(service)
+	}
+	annotate("192.0.2.0/24, 198.51.100.0/24")
+	want := f.ensure(service, nodes)
+	want.Spec.LoadBalancerSourceRanges = []string{"192.0.2.0/24", "198.51.100.0/24"}
+	f.expectServed("with annotated source ranges", want, nodes)
+
+	for _, malformed := range []string{",", "192.0.2.0/33"} {
+		annotate(malformed)
+		_, _ = f.tryEnsure(service, nodes) // it may fail and keep the ranges, or warn and close them
+		for _, port := range f.inspect(service).Ports {
+			if wider := slicesx.Without(port.SourceRanges, want.Spec.LoadBalancerSourceRanges); len(wider) > 0 && !f.variant.IgnoresSourceRanges {
+				f.Errorf("the source ranges %q admit %q", malformed, wider)
+			}
+		}
+	}
+	f.delete(service)
 }
 
 func followsNodes(f *fixture) {

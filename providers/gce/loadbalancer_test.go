@@ -220,12 +220,12 @@ func TestSpellingsThatUpstreamReadsOtherwiseGetThePrivateReading(t *testing.T) {
 
 func TestBadServiceWritesNothingAndBlocksNeitherBackendsNorDeletion(t *testing.T) {
 	for want, fault := range map[string]edit{
-		"network-tier":            annotate(networkTier.Name() + "=standard"),
-		"load-balancer-type":      annotate(balancerType.Name() + "=Internl"),
-		`"10.0.0.1" is not a`:     annotate(sourceRanges.Name() + "=10.0.0.1"),
+		"network-tier":         annotate(networkTier.Name() + "=standard"),
+		"load-balancer-type":   annotate(balancerType.Name() + "=Internl"),
+		`"10.0.0.1" is not a`:  annotate(sourceRanges.Name() + "=10.0.0.1"),
 		"nobody could connect": sim.From("2001:db8::/32"),
-		"not SCTP":                func(s *v1.Service) { s.Spec.Ports[0].Protocol, s.Spec.Ports[1].Protocol = "SCTP", "SCTP" },
-		"one protocol":            func(s *v1.Service) { s.Spec.Ports[0].Protocol = v1.ProtocolUDP },
+		"not SCTP":             func(s *v1.Service) { s.Spec.Ports[0].Protocol, s.Spec.Ports[1].Protocol = "SCTP", "SCTP" },
+		"one protocol":         func(s *v1.Service) { s.Spec.Ports[0].Protocol = v1.ProtocolUDP },
 	} {
 		r := newRig(t).withNodes(1)
 		service := r.Ensure(sim.Service("web", sim.Ports(53, 80)))

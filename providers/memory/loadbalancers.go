@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/cloudkeel/cloudkeel/providers/annotation"
 	"github.com/cloudkeel/cloudkeel/providers/driver"
@@ -104,10 +105,11 @@ func wanted(ctx context.Context, req driver.LoadBalancerRequest, lb LoadBalancer
 	for _, port := range spec.Ports {
 		lb.NodePorts[port.Port] = port.NodePort
 	}
-	lb.SourceRanges, lb.HealthCheckPort = slices.Clone(spec.LoadBalancerSourceRanges), spec.HealthCheckNodePort
-	if len(lb.SourceRanges) == 0 {
-		lb.SourceRanges = []string{"0.0.0.0/0"}
+	sources, err := servicehelpers.GetLoadBalancerSourceRanges(req.Service)
+	if err != nil {
+		return lb, nil, err
 	}
+	lb.SourceRanges, lb.HealthCheckPort = slices.Sorted(maps.Keys(sources)), spec.HealthCheckNodePort
 	r := annotations.Read(req.Service.Annotations)
 	lb.IdleTimeout = idleTimeout.Get(r)
 	return lb, r.Warnings(), r.Err()
