@@ -29,7 +29,7 @@ linters:
           deny:
             - {pkg: github.com/cloudkeel/cloudkeel, desc: the contract depends on nothing of ours}
         public-only:
-          files: ["**/examples/**", "**/providers/memory/**"]
+          files: ["**/examples/**", "**/providers/memory/**", "!**/providers/memory/*_test.go", "**/internal/memorytest/**"]
           deny:
             - {pkg: github.com/cloudkeel/cloudkeel/internal, desc: this must be possible from another repository}
   exclusions:
