@@ -1,7 +1,7 @@
 CLOUD ?= aws
 CLOUDS ?= aws azure gce openstack rackspace vsphere
 BIN := $(CURDIR)/bin
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+VERSION := $(or $(VERSION),$(shell git describe --tags --always --dirty 2>/dev/null))
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 FUZZED = $(sort $(patsubst %/,./%,$(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' ccm internal providers))))

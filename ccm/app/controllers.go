@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/informers"
 	stockapp "k8s.io/cloud-provider/app"
 	stockconfig "k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
 	controllermanager "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 	"k8s.io/controller-manager/pkg/clientbuilder"
@@ -50,6 +51,7 @@ func (c *controllers) start(ctx context.Context, selected func(name string) bool
 	}
 
 	initializers := stockapp.ConstructControllerInitializers(stockapp.DefaultInitFuncConstructors, c.config, c.cloud)
+	initializers[names.ServiceLBController] = c.startServices
 	initializers[podCIDRController] = func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
 		started, err := startPodCIDRs(ctx, c.config, c.cloud, c.podCIDRFamilies)
 		return nil, started, err

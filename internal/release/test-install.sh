@@ -34,6 +34,15 @@ cp "$checkout/examples/library/main.go" vendor-module
   fi
 )
 
+echo "== The example provider, copied out as docs/writing-a-provider.md says"
+cp -r "$checkout/examples/new-provider" acme
+(
+  cd acme
+  go mod edit -dropreplace "$module" -droprequire "$module"
+  go mod tidy
+  go test
+)
+
 (cd "$(dirname "$released")" && sha256sum --check SHA256SUMS)
 for binary in "$outside/ccm" "$released"; do
   echo "== $binary manages a cluster"

@@ -59,6 +59,7 @@ func Read(name string, r io.Reader) (File, error) {
 	if err != nil || bytes.IndexByte(text, 0) >= 0 {
 		return File{}, fmt.Errorf("%s: not a text file; save it as UTF-8", name)
 	}
+	text = bytes.TrimLeft(text, "\ufeff") // a second editor can add a second mark
 	return File{Name: name, Text: strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))}, nil
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{"a\r\nb\r", "\ufeffa", "\xff\xfea\x00", "\xfe\xff\x00a", "a\x00\n\x00"} {
+	for _, seed := range []string{"a\r\nb\r", "\ufeffa", "\ufeff\ufeffa", "\xff\xfea\x00", "\xfe\xff\x00a", "a\x00\n\x00"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {

@@ -55,10 +55,11 @@ type Setting struct {
 }
 
 func (s Setting) size() string {
+	nodes := count(float64(s.Nodes)) + " Nodes"
 	if s.Services > 0 {
-		return count(float64(s.Services)) + " Services"
+		return count(float64(s.Services)) + " Services, " + nodes
 	}
-	return count(float64(s.Nodes)) + " Nodes"
+	return nodes
 }
 
 func (s Setting) compare(other Setting) int {
