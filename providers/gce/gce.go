@@ -9,6 +9,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -92,7 +93,7 @@ type cloud struct {
 
 	cluster       atomic.Pointer[driver.Cluster]
 	lastClusterID atomic.Pointer[string]
-	patched       *utilcache.Expiring // see planner.service
+	patched       sync.Map            // weak.Pointer[v1.Service] to *v1.Service; see planner.service
 	covered       *utilcache.Expiring // see planner.planCoverage
 }
 
@@ -117,7 +118,7 @@ func newCloud(ctx context.Context, cfg Global, creds credentials, env driver.Env
 			option.WithEndpoint(strings.TrimSuffix(cmp.Or(endpoint, fallback), "/") + "/"),
 		}
 	}
-	c := &cloud{cfg: cfg, wait: env.Wait, routeQuota: quotaHold{now: env.Now}, patched: utilcache.NewExpiring(), covered: utilcache.NewExpiring()}
+	c := &cloud{cfg: cfg, wait: env.Wait, routeQuota: quotaHold{now: env.Now}, covered: utilcache.NewExpiring()}
 	var err error
 	if c.api, err = compute.NewService(ctx, reach(cfg.APIEndpoint, "https://compute."+creds.universe+"/compute/v1")...); err != nil {
 		return nil, err

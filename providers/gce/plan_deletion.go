@@ -19,6 +19,7 @@ func ifUnused(change driver.Change) driver.Change {
 
 // planDeletion removes both kinds, users before what they use.
 func (p *planner) planDeletion(ctx context.Context) error {
+	p.covered.Delete(p.names.balancer)
 	if err := p.planFrontDeletion(ctx, ""); err != nil {
 		return err
 	}

@@ -5,8 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
-	"time"
+	"weak"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,8 +24,6 @@ const (
 	legacyInternalClass = "networking.gke.io/l4-regional-internal-legacy"
 
 	fieldManager = "gce-cloud-controller"
-	// patchMemory outlasts any one operation.
-	patchMemory = time.Hour
 )
 
 var (
@@ -72,10 +71,18 @@ func (p *planner) anotherControllers() bool {
 // object. A later plan of one operation must see them, and upstream's roles do
 // not let this client read Services.
 func (p *planner) service() *v1.Service {
-	if patched, ok := p.patched.Get(p.req.Service); ok {
+	if patched, ok := p.patched.Load(weak.Make(p.req.Service)); ok {
 		return patched.(*v1.Service)
 	}
 	return p.req.Service
+}
+
+// notePatch keeps the patched Service for as long as anyone holds the original.
+func (c *cloud) notePatch(original, patched *v1.Service) {
+	key := weak.Make(original)
+	if _, known := c.patched.Swap(key, patched); !known {
+		runtime.AddCleanup(original, func(key weak.Pointer[v1.Service]) { c.patched.Delete(key) }, key)
+	}
 }
 
 func (p *planner) hasFinalizer(names ...string) bool {
@@ -115,7 +122,7 @@ func (p *planner) planPatch(detail string, patch servicePatch) {
 			patched, err = &v1.Service{}, nil
 		}
 		if err == nil {
-			p.patched.Set(service, patched, patchMemory)
+			p.notePatch(service, patched)
 		}
 		return err
 	}))

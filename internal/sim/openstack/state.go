@@ -171,8 +171,8 @@ func (s *State) PortsOf(deviceID string) (ports []*Port) {
 	return ports
 }
 
-// freeAddress never gives out an address twice. Only the first in a subnet
-// needs a search, for what a loaded state holds.
+// freeAddress gives out a released address only when no new one is left. Until
+// then only the first in a subnet needs a search, for what a loaded state holds.
 func (s *State) freeAddress(subnet *Subnet) string {
 	prefix := netip.MustParsePrefix(subnet.CIDR)
 	last, counted := s.addresses[subnet.ID]
@@ -185,7 +185,13 @@ func (s *State) freeAddress(subnet *Subnet) string {
 		}
 	}
 	next := last.Next()
-	Require(prefix.Contains(next), http.StatusConflict, "No more IP addresses available on subnet %s.", subnet.ID)
+	if !prefix.Contains(next) {
+		for next = prefix.Addr().Next(); slices.Contains(s.usedAddresses(), next.String()); {
+			next = next.Next()
+		}
+		Require(prefix.Contains(next), http.StatusConflict, "No more IP addresses available on subnet %s.", subnet.ID)
+		return next.String()
+	}
 	if s.addresses == nil {
 		s.addresses = map[string]netip.Addr{}
 	}
