@@ -25,7 +25,7 @@ linters:
     depguard:
       rules:
         contract:
-          files: ["**/providers/driver/*.go"]
+          files: ["**/providers/driver/*.go", "!$test"]
           deny:
             - {pkg: github.com/cloudkeel/cloudkeel, desc: the contract depends on nothing of ours}
         public-only:

@@ -13,7 +13,7 @@ ARCHES ?= amd64 arm64
 comma := ,
 arches := $(subst $(comma), ,$(ARCHES))
 clouds := $(subst $(comma), ,$(CLOUDS))
-known_clouds := $(filter-out doc,$(basename $(notdir $(wildcard providers/all/*.go))))
+known_clouds := $(filter-out doc %_test,$(basename $(notdir $(wildcard providers/all/*.go))))
 ifneq ($(filter-out $(known_clouds),$(clouds)),)
 $(error CLOUDS has $(filter-out $(known_clouds),$(clouds)); the known ones are: $(known_clouds))
 endif

@@ -1,4 +1,4 @@
-package providers_test
+package driver_test
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func (r racks) Instance(_ context.Context, ref driver.Ref) (driver.Instance, err
 }
 
 // Two methods are enough for Instances, InstancesV2 and Zones.
-func ExampleNew() {
+func Example() {
 	cloud, err := providers.New("racks", func(driver.Env) (driver.Driver, error) { return racks{"node-1": "rack-7"}, nil })
 	if err != nil {
 		log.Fatal(err)
