@@ -1,5 +1,6 @@
 CLOUD ?= aws
-CLOUDS ?= aws azure gce openstack rackspace vsphere
+known_clouds := $(sort $(filter-out doc %_test,$(basename $(notdir $(wildcard providers/all/*.go)))))
+CLOUDS ?= $(known_clouds)
 BIN := $(CURDIR)/bin
 VERSION := $(or $(VERSION),$(shell git describe --tags --always --dirty 2>/dev/null))
 GOLANGCI_LINT_VERSION := v2.15.0
@@ -13,7 +14,6 @@ ARCHES ?= amd64 arm64
 comma := ,
 arches := $(subst $(comma), ,$(ARCHES))
 clouds := $(subst $(comma), ,$(CLOUDS))
-known_clouds := $(filter-out doc %_test,$(basename $(notdir $(wildcard providers/all/*.go))))
 ifneq ($(filter-out $(known_clouds),$(clouds)),)
 $(error CLOUDS has $(filter-out $(known_clouds),$(clouds)); the known ones are: $(known_clouds))
 endif
@@ -67,7 +67,7 @@ test: tools ## Run the tests, with the race detector
 	$(RACE_TEST) -timeout=40m ./...
 
 test-faults: ## Inject a fault at every call of every provider, and run random histories [CLOUDS="aws gce"]
-	@mkdir -p $(BIN); DRIVERTEST_FAULTS=all go test -v -count=1 -timeout=2h -run=Conformance/Faults $(addprefix ./providers/,$(CLOUDS)) > $(BIN)/faults.log; \
+	@mkdir -p $(BIN); DRIVERTEST_FAULTS=all go test -v -count=1 -timeout=2h -run=Conformance/Faults $(addprefix ./providers/,$(clouds)) > $(BIN)/faults.log; \
 	status=$$?; awk '$$2 == "tried" { sum[$$4] += $$3 } /--- FAIL/ { print } \
 		/^(ok|FAIL) *\t/ { print $$0 "\t" sum["fault"] + 0 " fault points, " sum["histories"] + 0 " histories"; delete sum }' $(BIN)/faults.log; \
 	echo "The details are in $(BIN)/faults.log"; exit $$status

@@ -30,7 +30,7 @@ const (
 )
 
 type csiOptions struct {
-	serviceOptions
+	socketOptions
 	driverName                 string
 	endpoint, mode, kubeconfig string
 	nodeName                   string

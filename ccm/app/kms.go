@@ -21,7 +21,7 @@ const longestKeySuffix = 256
 
 // kmsOptions has the flag names of Google's plugin.
 type kmsOptions struct {
-	serviceOptions
+	socketOptions
 	key, suffix, socket string
 }
 

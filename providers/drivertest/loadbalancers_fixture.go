@@ -53,6 +53,17 @@ func (f *fixture) tryEnsure(service *v1.Service, nodes []*v1.Node) (*v1.LoadBala
 	}
 }
 
+// sync ensures a Service as it is now, and stores its status.
+func (f *fixture) sync(service *v1.Service, nodes []*v1.Node) error {
+	status, err := f.tryEnsure(f.cluster.Service(service), nodes)
+	if err == nil {
+		service = f.cluster.Service(service)
+		service.Status.LoadBalancer = *status
+		f.cluster.PutService(service)
+	}
+	return err
+}
+
 // ensure applies an edit, if any, and returns the Service with its status.
 func (f *fixture) ensure(service *v1.Service, nodes []*v1.Node, edits ...func(*v1.ServiceSpec)) *v1.Service {
 	f.Helper()
@@ -60,12 +71,8 @@ func (f *fixture) ensure(service *v1.Service, nodes []*v1.Node, edits ...func(*v
 	for _, edit := range edits {
 		edit(&service.Spec)
 	}
-	service = f.cluster.PutService(service)
-	status, err := f.tryEnsure(service, nodes)
-	f.must(err, "ensuring Service "+service.Name)
-	service = f.cluster.Service(service)
-	service.Status.LoadBalancer = *status
-	return f.cluster.PutService(service)
+	f.must(f.sync(f.cluster.PutService(service), nodes), "ensuring Service "+service.Name)
+	return f.cluster.Service(service)
 }
 
 // tryDelete deletes as the framework does: only if Get says "exists".

@@ -32,17 +32,6 @@ func balancerSurvivesAFaultAtAnyCall(f *fixture) {
 	f.sweep("delete", prepareDeletion)
 }
 
-// sync ensures a Service as it is now, and stores its status.
-func (f *fixture) sync(service *v1.Service, nodes []*v1.Node) error {
-	status, err := f.tryEnsure(f.cluster.Service(service), nodes)
-	if err == nil {
-		service = f.cluster.Service(service)
-		service.Status.LoadBalancer = *status
-		f.cluster.PutService(service)
-	}
-	return err
-}
-
 func (f *fixture) ensuring(service *v1.Service, nodes []*v1.Node) task {
 	return task{
 		do: func() error { return f.sync(service, nodes) },

@@ -186,7 +186,8 @@ func (s *State) freeAddress(subnet *Subnet) string {
 	}
 	next := last.Next()
 	if !prefix.Contains(next) {
-		for next = prefix.Addr().Next(); slices.Contains(s.usedAddresses(), next.String()); {
+		used := s.usedAddresses()
+		for next = prefix.Addr().Next(); slices.Contains(used, next.String()); {
 			next = next.Next()
 		}
 		Require(prefix.Contains(next), http.StatusConflict, "No more IP addresses available on subnet %s.", subnet.ID)

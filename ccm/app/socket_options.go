@@ -10,11 +10,11 @@ import (
 	"github.com/cloudkeel/cloudkeel/providers/driver"
 )
 
-// serviceOptions are those of every command that serves one capability of a
+// socketOptions are those of every command that serves one capability of a
 // provider on a socket.
-type serviceOptions struct{ provider, configPath string }
+type socketOptions struct{ provider, configPath string }
 
-func (o *serviceOptions) addFlags(cmd *cobra.Command, served driver.Capability) {
+func (o *socketOptions) addFlags(cmd *cobra.Command, served driver.Capability) {
 	flags := cmd.Flags()
 	flags.StringVar(&o.provider, "cloud-provider", "", fmt.Sprintf("A provider with %q in ccm providers.", served))
 	flags.StringVar(&o.configPath, "cloud-config", "", "The provider's config file.")
